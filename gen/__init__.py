@@ -1,0 +1,1 @@
+"""The compiler: importers, passes, the scheduler, targets, and running what they emit."""

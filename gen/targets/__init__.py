@@ -1,0 +1,1 @@
+"""Back ends: each turns scheduled kernels into source, and can check and run that source."""

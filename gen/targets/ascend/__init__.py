@@ -1,0 +1,1 @@
+"""The AscendC back end, for Huawei Ascend 910B."""

@@ -1,0 +1,1 @@
+"""The data that passes work on: types, ops, graphs, kernels and layouts."""

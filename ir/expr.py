@@ -1,0 +1,274 @@
+"""Integer polynomials over named symbols: run-time sizes, indices and grid shapes.
+
+Every symbol stands for an integer that is not negative. Expressions are kept in a normal form,
+so `==` compares them as polynomials.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+CallKind = Literal["floordiv", "mod", "min"]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A factor that is not polynomial. Division sees no negative operand whose result is used."""
+
+    kind: CallKind
+    left: Expr
+    right: Expr
+
+    def __str__(self) -> str:
+        return _spell_factor(self, PYTHON, str)
+
+
+Factor = str | Call
+Monomial = tuple[Factor, ...]
+Spelling = Mapping[CallKind, str]
+
+PYTHON: Spelling = {"floordiv": "({} // {})", "mod": "({} % {})", "min": "min({}, {})"}
+_APPLY: dict[CallKind, Callable[[Any, Any], Any]] = {
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+    "min": lambda left, right: left + (right - left) * (right < left),  # Serves arrays too.
+}
+
+
+class Expr:
+    """A sum of `terms`, each a product of factors with an integer coefficient."""
+
+    __slots__ = ("_hash", "constant", "symbols", "terms")
+
+    terms: tuple[tuple[Monomial, int], ...]
+    symbols: frozenset[str]
+    constant: int | None
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        kept = [term for term in terms.items() if term[1]]
+        if len(kept) > 1:
+            kept.sort(key=lambda term: (not term[0], [str(factor) for factor in term[0]]))
+        self.terms = tuple(kept)
+        names: set[str] = set()
+        for monomial, _ in kept:
+            names |= _symbols_of(monomial)
+        self.symbols = frozenset(names)
+        self.constant = None if names else kept[0][1] if kept else 0
+        self._hash = hash(self.terms if names else self.constant)
+
+    @staticmethod
+    def of(value: ExprLike) -> Expr:
+        """An integer as a constant, or a name as a symbol."""
+        if isinstance(value, Expr):
+            return value
+        return Expr({(value,): 1} if isinstance(value, str) else {(): value})
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Expr):
+            return self._hash == other._hash and self.terms == other.terms
+        return isinstance(other, int) and self.constant == other
+
+    def __int__(self) -> int:
+        if self.constant is None:
+            raise ValueError(f"{self} is only known at run time")
+        return self.constant
+
+    def __add__(self, other: ExprLike) -> Expr:
+        terms = dict(self.terms)
+        for monomial, coefficient in Expr.of(other).terms:
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+        return Expr(terms)
+
+    def __mul__(self, other: ExprLike) -> Expr:
+        terms: dict[Monomial, int] = {}
+        for right, scale in Expr.of(other).terms:
+            for left, coefficient in self.terms:
+                monomial = tuple(sorted(left + right, key=str)) if left and right else left or right
+                terms[monomial] = terms.get(monomial, 0) + coefficient * scale
+        return Expr(terms)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Expr:
+        return self * -1
+
+    def __sub__(self, other: ExprLike) -> Expr:
+        return self + -Expr.of(other)
+
+    def __rsub__(self, other: ExprLike) -> Expr:
+        return -self + other
+
+    def __floordiv__(self, other: ExprLike) -> Expr:
+        return self._divide("floordiv", Expr.of(other))
+
+    def __mod__(self, other: ExprLike) -> Expr:
+        return self._divide("mod", Expr.of(other))
+
+    def _divide(self, kind: CallKind, divisor: Expr) -> Expr:
+        if self.constant is not None and divisor.constant:
+            return Expr.of(_APPLY[kind](self.constant, divisor.constant))
+        quotient, rest = self.split_multiples(divisor)
+        if not rest.is_nonnegative:  # Machine division truncates, so keep the dividend whole.
+            quotient, rest = ZERO, self
+        call = ZERO if rest == 0 else Expr({(Call(kind, rest, divisor),): 1})
+        return quotient + call if kind == "floordiv" else call
+
+    def split_multiples(self, divisor: ExprLike) -> tuple[Expr, Expr]:
+        """`(q, r)` with `self == q * divisor + r`; q takes what the divisor plainly divides."""
+        divisor = Expr.of(divisor)
+        if not divisor.terms:
+            return ZERO, self
+        lead, scale = max(divisor.terms, key=lambda term: len(term[0]))
+        terms: dict[Monomial, int] = {}
+        for monomial, coefficient in self.terms:
+            remaining = _without(monomial, lead)
+            if remaining is not None and coefficient % scale == 0:
+                terms[remaining] = coefficient // scale
+        quotient = Expr(terms)
+        return quotient, self - quotient * divisor
+
+    def exact_div(self, divisor: ExprLike) -> Expr | None:
+        """The quotient, if it is whole for every value of the symbols."""
+        quotient, rest = self.split_multiples(divisor)
+        return quotient if rest == 0 and divisor != 0 else None
+
+    def ceil_div(self, divisor: int) -> Expr:
+        exact = self.exact_div(divisor)
+        return (self + (divisor - 1)) // divisor if exact is None else exact
+
+    def min(self, other: ExprLike) -> Expr:
+        other = Expr.of(other)
+        if (other - self).is_nonnegative:
+            return self
+        if (self - other).is_nonnegative:
+            return other
+        return Expr({(Call("min", self, other),): 1})
+
+    def max(self, other: ExprLike) -> Expr:
+        return self + other - self.min(other)
+
+    @property
+    def is_nonnegative(self) -> bool:
+        """True only if that holds for every value of the symbols."""
+        return all(
+            coefficient > 0
+            and all(
+                isinstance(factor, str)
+                or factor.kind != "min"
+                or (factor.left.is_nonnegative and factor.right.is_nonnegative)
+                for factor in monomial
+            )
+            for monomial, coefficient in self.terms
+        )
+
+    @property
+    def divisor(self) -> int:
+        """An integer that divides every value of the expression; 0 for zero."""
+        return math.gcd(*(coefficient for _, coefficient in self.terms))
+
+    def stride(self, symbol: str) -> Expr | None:
+        """The coefficient of `symbol`, or None where the expression is not linear in it."""
+        if symbol not in self.symbols:
+            return ZERO
+        slope, rest = self.split_multiples(symbol)
+        return None if symbol in slope.symbols or symbol in rest.symbols else slope
+
+    def partition(self, symbols: Iterable[str]) -> tuple[Expr, Expr]:
+        """The terms that mention any of `symbols`, and the others."""
+        wanted = set(symbols)
+        using = Expr({m: c for m, c in self.terms if not wanted.isdisjoint(_symbols_of(m))})
+        return using, self - using
+
+    def substitute(self, values: Mapping[str, ExprLike]) -> Expr:
+        if self.symbols.isdisjoint(values):
+            return self
+        result = ZERO
+        for monomial, coefficient in self.terms:
+            term = Expr.of(coefficient)
+            for factor in monomial:
+                if isinstance(factor, str):
+                    term *= values.get(factor, factor)
+                    continue
+                left, right = factor.left.substitute(values), factor.right.substitute(values)
+                term *= (
+                    left.min(right) if factor.kind == "min" else left._divide(factor.kind, right)
+                )
+            result += term
+        return result
+
+    def evaluate(self, values: Mapping[str, Any]) -> Any:
+        """The value for integers, or for NumPy arrays of them."""
+        return sum(
+            coefficient
+            * math.prod(
+                values[factor]
+                if isinstance(factor, str)
+                else _APPLY[factor.kind](
+                    factor.left.evaluate(values), factor.right.evaluate(values)
+                )
+                for factor in monomial
+            )
+            for monomial, coefficient in self.terms
+        )
+
+    def spell(self, calls: Spelling = PYTHON, name: Callable[[str], str] = str) -> str:
+        """Infix text, with a language's spelling of calls and of symbols."""
+        text = ""
+        for monomial, coefficient in sorted(self.terms, key=lambda term: term[1] < 0):
+            factors = [_spell_factor(factor, calls, name) for factor in monomial]
+            if abs(coefficient) != 1 or not factors:
+                factors.append(str(abs(coefficient)))
+            text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
+        return "-" + text[3:] if text.startswith(" - ") else text[3:] or "0"
+
+    def __str__(self) -> str:
+        return self.spell()
+
+    __repr__ = __str__
+
+
+ExprLike = Expr | int | str
+
+
+def _symbols_of(monomial: Monomial) -> set[str]:
+    names: set[str] = set()
+    for factor in monomial:
+        names |= {factor} if isinstance(factor, str) else factor.left.symbols | factor.right.symbols
+    return names
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    remaining = list(monomial)
+    for factor in factors:
+        if factor not in remaining:
+            return None
+        remaining.remove(factor)
+    return tuple(remaining)
+
+
+def _spell_factor(factor: Factor, calls: Spelling, name: Callable[[str], str]) -> str:
+    if isinstance(factor, str):
+        return name(factor)
+    operands = [side.spell(calls, name) for side in (factor.left, factor.right)]
+    if factor.kind != "min":
+        operands = [text if text.replace("_", "").isalnum() else f"({text})" for text in operands]
+    return calls[factor.kind].format(*operands)
+
+
+ZERO = Expr.of(0)
+ONE = Expr.of(1)
+
+
+def product(factors: Iterable[ExprLike]) -> Expr:
+    result = ONE
+    for factor in factors:
+        result *= factor
+    return result

@@ -1,0 +1,1 @@
+"""Turn a typed tensor op graph into fused, readable kernel source."""

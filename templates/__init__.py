@@ -1,0 +1,1 @@
+"""jinja2 templates, one folder per target."""
