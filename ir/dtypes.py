@@ -46,7 +46,7 @@ class DType(StrEnum):
     @property
     def compute(self) -> DType:
         """The type that arithmetic on this type is carried out in."""
-        return DType.F32 if self in _FLOATS else self
+        return DType.F32 if self in _FLOATS else DType.I32 if self in _BYTES else self
 
     @property
     def limits(self) -> tuple[Scalar, Scalar]:
@@ -76,6 +76,7 @@ class DType(StrEnum):
 
 
 _FLOATS = frozenset({DType.F16, DType.BF16, DType.F32})
+_BYTES = frozenset({DType.U8, DType.I8})
 _ORDER = {dtype: position for position, dtype in enumerate(DType)}
 _SPELLINGS = {name: dtype for dtype in DType for name in (dtype.value, dtype.long_name)} | {
     "fp16": DType.F16,

@@ -158,16 +158,16 @@ class Expr:
     @property
     def is_nonnegative(self) -> bool:
         """True only if that holds for every value of the symbols."""
-        return all(
-            coefficient > 0
-            and all(
-                isinstance(factor, str)
-                or factor.kind != "min"
-                or (factor.left.is_nonnegative and factor.right.is_nonnegative)
-                for factor in monomial
-            )
-            for monomial, coefficient in self.terms
-        )
+        for monomial, coefficient in self.terms:
+            least = next((f for f in monomial if isinstance(f, Call) and f.kind == "min"), None)
+            if least is None:
+                continue
+            # A minimum is one of its operands, and above neither.
+            scale = Expr({_without(monomial, (least,)) or (): coefficient})
+            rest = self - Expr({monomial: coefficient})
+            cases = ((rest + scale * side).is_nonnegative for side in (least.left, least.right))
+            return any(cases) if (-scale).is_nonnegative else all(cases)
+        return all(coefficient > 0 for _, coefficient in self.terms)
 
     @property
     def divisor(self) -> int:

@@ -1,0 +1,20 @@
+"""What the shared passes may know of a target. They read this, never the target's name."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Machine:
+    native_ops: frozenset[str]  # Pointwise ops outside this set are expanded into those in it.
+    cores: int
+    blocks_per_core: int  # How many streaming blocks a core needs at once to hide latency.
+    tile_elements: int  # The lanes of a streaming block's largest tile.
+    max_tile_elements: int  # The most lanes that a block may hold, to keep a row whole.
+    min_tile_elements: int  # Tiles shrink no further to spread small work over the cores.
+    run_bytes: int  # The contiguous run that memory wants from each tile.
+    vector_bytes: int  # Accesses are faster when aligned to this; 0 if alignment does not matter.
+    power_of_two_tiles: bool
+    inner_tile_multiple: int  # The tile of a section's last axis is a multiple of this.
+    max_sections: int  # How many sections one launch can hold.
+    bytes_per_us: float
+    launch_us: float
