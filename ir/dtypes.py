@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,25 @@ class DType(StrEnum):
         half = 1 << (8 * self.itemsize - 1)
         return -half, half - 1
 
+    def round(self, value: Scalar) -> Scalar:
+        """`value` as this type holds it. A float must be finite to become an integer."""
+        if self is DType.BOOL:
+            return bool(value)
+        if self.is_integer:
+            lowest, highest = self.limits
+            return (int(value) - lowest) % (highest - lowest + 1) + lowest
+        if value == 0 or not math.isfinite(value):
+            return float(value)
+        digits, top = _FLOATS[self]
+        quantum = 2.0 ** (max(math.frexp(value)[1], 3 - top) - digits)
+        rounded = round(abs(value) / quantum) * quantum if abs(value) < 2.0**top else math.inf
+        return math.copysign(rounded if rounded < 2.0**top else math.inf, value)
+
+    @property
+    def epsilon(self) -> float:
+        """The gap between 1 and the next value of a float type."""
+        return 2.0 ** (1 - _FLOATS[self][0])
+
     @property
     def numpy(self) -> np.dtype[Any]:
         import ml_dtypes
@@ -75,7 +95,8 @@ class DType(StrEnum):
         return _SPELLINGS[spelling]
 
 
-_FLOATS = frozenset({DType.F16, DType.BF16, DType.F32})
+# Significant bits, and the power of two at which the type overflows.
+_FLOATS = {DType.F16: (11, 16), DType.BF16: (8, 128), DType.F32: (24, 128)}
 _BYTES = frozenset({DType.U8, DType.I8})
 _ORDER = {dtype: position for position, dtype in enumerate(DType)}
 _SPELLINGS = {name: dtype for dtype in DType for name in (dtype.value, dtype.long_name)} | {

@@ -22,6 +22,9 @@ class Namer:
         self._taken = set(taken)
         self._suffixes: dict[str, int] = {}
 
+    def reserve(self, name: str) -> None:
+        self._taken.add(name)
+
     def identifier(self, wish: str) -> str:
         """Lower case keeps clear of macros, of vendors' names and of case-blind file systems."""
         stem = re.sub(r"[^a-z0-9]+", "_", wish.lower())[-_LONGEST:].strip("_")

@@ -1,0 +1,1 @@
+"""Graph-to-graph passes, and the analyses that decide what fuses."""

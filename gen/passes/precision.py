@@ -1,0 +1,73 @@
+"""Decides, once for the whole graph, which 16-bit values round and which ops may approximate.
+
+16-bit floats are computed in f32 and stay there. One rounds only where the difference could be
+seen: it is cast, stored, compared, or picked out by something that is. Because the choice is made
+for the value and not for a kernel, the value has the same bits at every use.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ...ir.dtypes import DType
+from ...ir.graph import Graph, Node
+from ...ir.ops.assembly import Concat, Gather
+from ...ir.ops.pointwise import ROUNDINGS, Cast, Pointwise, Rule
+from ...ir.ops.sources import Full, Tensor
+from ...ir.ops.views import View
+
+_PICKING = frozenset({"copy", "where", "maximum", "minimum", "max", "min", "neg", "abs"})
+_JUMPING = ROUNDINGS | {"fmod", "trunc_divide"}
+
+
+@dataclass(frozen=True)
+class Precision:
+    rounded: frozenset[str] = frozenset()
+    approximate: frozenset[str] = frozenset()
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.is_float and dtype is not DType.F32
+
+
+def _picks(node: Node) -> bool:
+    """Whether each element of the result is, but for its sign, an element of an operand."""
+    return node.op.op in _PICKING or isinstance(node.op, View | Concat | Gather)
+
+
+def _jumps(node: Node) -> bool:
+    """Whether the smallest change in an operand can change the result by a whole step."""
+    if isinstance(node.op, Cast):
+        return not node.type.dtype.is_float
+    is_test = isinstance(node.op, Pointwise) and node.op.definition.rule is Rule.TEST
+    return is_test or node.op.op in _JUMPING
+
+
+def _fits_already(graph: Graph, node: Node) -> bool:
+    """Whether the result is exact in its type, once the operands are in theirs."""
+    dtype = node.type.dtype
+    if isinstance(node.op, Full | Tensor):
+        return True
+    return _picks(node) and all(
+        graph.types[arg].dtype in (dtype, DType.BOOL) or isinstance(node.op, Gather)
+        if isinstance(arg, str)
+        else dtype.round(arg) == arg
+        for arg in node.args
+    )
+
+
+def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
+    seen = set(stored)
+    seen_in_full = set(graph.outputs)
+    rounded, approximate = set(), set()
+    for node in reversed(graph.nodes):
+        name, narrow = node.name, _is_narrow(node.type.dtype)
+        if _jumps(node) or (narrow and name in seen and _picks(node)):
+            seen.update(node.operands)
+        if narrow and (name in seen or isinstance(node.op, Cast)):
+            if not _fits_already(graph, node):
+                rounded.add(name)
+        if _jumps(node) or (name in seen_in_full and name not in rounded):
+            seen_in_full.update(node.operands)
+        else:
+            approximate.add(name)
+    return Precision(frozenset(rounded), frozenset(approximate))
