@@ -1,0 +1,34 @@
+// A CPU model of the AscendC basic API on an Atlas A2 vector core.
+//
+// Every kernel compiles these headers, so they stay thin: templates erase the element type and
+// call the runtime, which does the work and the checking.
+#pragma once
+
+#include "api/copies.h"
+#include "api/elementwise.h"
+#include "api/entry.h"
+#include "api/pipe.h"
+#include "api/rearrange.h"
+#include "api/reductions.h"
+
+#define __NPU_ARCH__ 2201
+#define __CCE_AICORE__ 220
+#define __global__
+#define __aicore__
+#define __vector__
+#define __gm__
+#define __ubuf__
+#define GM_ADDR uint8_t*
+#define ASCEND_IS_AIV constexpr(true)
+#define ASCEND_IS_AIC constexpr(false)
+#define KERNEL_TASK_TYPE_DEFAULT(type) \
+  static_assert(type == KERNEL_TYPE_AIV_ONLY, "the CPU model has vector cores only")
+
+enum KernelMetaType {
+  KERNEL_TYPE_AIV_ONLY,
+  KERNEL_TYPE_AIC_ONLY,
+  KERNEL_TYPE_MIX_AIV_1_0,
+  KERNEL_TYPE_MIX_AIC_1_0,
+  KERNEL_TYPE_MIX_AIC_1_1,
+  KERNEL_TYPE_MIX_AIC_1_2,
+};
