@@ -14,7 +14,7 @@ from .names import Namer
 from .ops import ALIASES, OPS, attribute_names, make_op, op_class
 from .ops.base import Op
 from .ops.pointwise import Pointwise
-from .types import MAX_ELEMENTS, MAX_RANK, Shape, TensorType
+from .types import MAX_ELEMENTS, MAX_RANK, Shape, TensorType, resolve_axis
 
 
 def _operator(op: str, *, reflected: bool = False) -> Callable[..., Value]:
@@ -63,7 +63,7 @@ class Value:
         value, axis = self, 0
         for item in items:
             if isinstance(item, int):
-                value = value.slice(axis, item, item + 1 or None).squeeze(axis)
+                value = value.select(axis, item)
                 continue
             if item is None:
                 value = value.expand_dims(axis)
@@ -73,6 +73,14 @@ class Value:
                 value = value.slice(axis, item.start, item.stop, item.step or 1)
             axis += 1
         return value
+
+    def select(self, axis: int, index: int | Expr) -> Value:
+        """One position of an axis, which is dropped. A negative index counts from the end."""
+        size = self.shape[resolve_axis(axis, self.rank)]
+        start = size + index if isinstance(index, int) and index < 0 else Expr.of(index)
+        if size.constant is not None and not 0 <= (start.constant or 0) < size.constant:
+            raise GraphError(f"index {index} is out of range for axis {axis} of {self.type}")
+        return self.slice(axis, start, start + 1, clamp=False).squeeze(axis)
 
     def __bool__(self) -> bool:
         raise GraphError(f"{self.name} has no truth value while building; use where")

@@ -76,6 +76,15 @@ class Graph(BaseModel):
     def operand_types(self, node: Node) -> list[Operand]:
         return [self.types[arg] if isinstance(arg, str) else arg for arg in node.args]
 
+    def pruned(self) -> Graph:
+        """Without the nodes that no output depends on."""
+        live = set(self.outputs)
+        for node in reversed(self.nodes):
+            if node.name in live:
+                live.update(node.operands)
+        nodes = tuple(node for node in self.nodes if node.name in live)
+        return Graph(name=self.name, inputs=self.inputs, nodes=nodes, outputs=self.outputs)
+
     def __str__(self) -> str:
         inputs = ", ".join(f"{name}: {declared}" for name, declared in self.inputs.items())
         lines = [*map(str, self.nodes), f"return {', '.join(self.outputs)}"]

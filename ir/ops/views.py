@@ -122,7 +122,11 @@ class Transpose(View):
 
 
 class Slice(View):
-    """`start:stop:step` along one axis, as in Python, with a positive step."""
+    """`start:stop:step` along one axis, as in Python, with a positive step.
+
+    A bound past the end of the axis stops there. It is an error instead if `clamp` is false, or if
+    a bound is a run-time size, so that `x[:n]` has exactly `n` elements.
+    """
 
     names = ("slice",)
 
@@ -130,6 +134,7 @@ class Slice(View):
     start: SizeField | None = None
     stop: Annotated[SizeField | None, Field(validation_alias=AliasChoices("stop", "end"))] = None
     step: Annotated[StrictInt, Field(gt=0)] = 1
+    clamp: bool = True
 
     def bounds(self, shape: Shape) -> tuple[Expr, Expr]:
         size = shape[resolve_axis(self.axis, len(shape))]
@@ -138,7 +143,9 @@ class Slice(View):
             if bound is None:
                 return default
             if bound.constant is None:
-                return bound  # Checked at run time, so that x[:n] has exactly n elements.
+                return bound
+            if not self.clamp:
+                return bound if bound.constant >= 0 else size + bound
             return size.min(bound) if bound.constant >= 0 else size - size.min(-bound)
 
         return clamp(self.start, ZERO), clamp(self.stop, size)
@@ -147,17 +154,18 @@ class Slice(View):
         (x,) = operands
         start, stop = self.bounds(x.shape)
         shape = list(x.shape)
-        shape[self.axis] = (stop - (start if self._is_symbolic else start.min(stop))).ceil_div(
+        shape[self.axis] = (stop - (start if self._is_checked else start.min(stop))).ceil_div(
             self.step
         )
         return TensorType(x.dtype, tuple(shape))
 
     @property
-    def _is_symbolic(self) -> bool:
-        return any(bound is not None and bound.symbols for bound in (self.start, self.stop))
+    def _is_checked(self) -> bool:
+        bounds = (self.start, self.stop)
+        return not self.clamp or any(bound is not None and bound.symbols for bound in bounds)
 
     def requirements(self, *operands: TensorType) -> Iterator[tuple[Expr, str]]:
-        if self._is_symbolic:
+        if self._is_checked:
             (x,) = operands
             start, stop = self.bounds(x.shape)
             for margin in (start, stop - start, x.shape[self.axis] - stop):

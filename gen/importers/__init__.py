@@ -1,0 +1,1 @@
+"""How graphs get in."""

@@ -1,0 +1,232 @@
+"""Traces a PyTorch function or module, on fake tensors, into a graph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+from torch._dynamo.source import ConstantSource
+from torch._subclasses import fake_tensor
+from torch.fx.experimental import symbolic_shapes
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from ...ir.errors import ArgumentError, CodegenError, GraphError, UnsupportedError
+from ...ir.expr import Expr
+from ...ir.graph import Graph
+from ...ir.names import Namer
+from ...ir.ops import suggestion
+from ...ir.types import TensorType, resolve_axis
+from .aten import DECOMPOSED
+from .fx import dtype_of, from_fx
+
+Dynamic = Mapping[str, Mapping[int, str]]
+
+# PyTorch takes rms_norm apart before a tracer sees it, so calls go to this stand-in.
+_LIBRARY = torch.library.Library("codegen", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY.define("rms_norm(Tensor x, SymInt[] shape, Tensor? weight, float? eps) -> Tensor")  # type: ignore[no-untyped-call]
+torch.library.register_fake("codegen::rms_norm", lambda x, *_: torch.empty_like(x), lib=_LIBRARY)
+
+_READS_DATA = (
+    fake_tensor.DataDependentOutputException,
+    fake_tensor.DynamicOutputShapeException,
+    symbolic_shapes.GuardOnDataDependentSymNode,
+)
+
+
+def from_torch(
+    fn: Callable[..., Any],
+    example_args: Sequence[Any],
+    *,
+    name: str | None = None,
+    dynamic: Dynamic | None = None,
+) -> Graph:
+    """Tensors among `example_args` become inputs; only their shapes and dtypes are read.
+
+    `dynamic` names the sizes given at run time: `{"x": {0: "tokens"}}`.
+    """
+    args = [example_args] if isinstance(example_args, torch.Tensor) else list(example_args)
+    name = name or str(getattr(fn, "__name__", type(fn).__name__)).strip("<>")
+    arguments = dict(zip(_argument_names(fn, name, args), args, strict=True))
+    examples = {key: arg for key, arg in arguments.items() if isinstance(arg, torch.Tensor)}
+    for key in arguments.keys() - examples.keys():
+        if any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(arguments[key])):
+            raise UnsupportedError(f"{key!r} holds tensors; pass each as its own argument")
+    inputs = _input_types(examples, dynamic or {})
+    state = dict(fn.named_parameters()) | dict(fn.named_buffers()) if _is_module(fn) else {}  # type: ignore[attr-defined]
+    devices = (t.device for t in (*examples.values(), *state.values()) if not t.is_meta)
+    device = max(devices, key=lambda device: device.type != "cpu", default=torch.device("cpu"))
+
+    def call(*tensors: torch.Tensor) -> Any:
+        return fn(*(arguments | dict(zip(examples, tensors, strict=True))).values())
+
+    module = _trace(call, name, inputs, examples, device)
+    return from_fx(module, name, inputs, {id(tensor): key for key, tensor in state.items()})
+
+
+def _is_module(fn: object) -> bool:
+    return isinstance(fn, torch.nn.Module)
+
+
+def _argument_names(fn: Any, name: str, args: Sequence[Any]) -> list[str]:
+    try:
+        signature = inspect.signature(fn.forward if _is_module(fn) else fn)
+    except ValueError:  # A built-in function has none.
+        signature = inspect.signature(lambda *x: None)
+    try:
+        bound = signature.bind(*args).arguments
+    except TypeError as error:
+        raise ArgumentError(f"the example arguments do not fit {name}: {error}") from None
+    namer, names = Namer(bound), []
+    for key, value in bound.items():
+        if signature.parameters[key].kind is inspect.Parameter.VAR_POSITIONAL:
+            names += [namer.unique(f"{key}_{position}") for position in range(len(value))]
+        else:
+            names.append(key)
+    return names
+
+
+def _input_types(examples: Mapping[str, torch.Tensor], dynamic: Dynamic) -> dict[str, TensorType]:
+    for key in sorted(dynamic.keys() - examples.keys()):
+        hint = suggestion(str(key), list(examples)) or f"; the inputs are {', '.join(examples)}"
+        raise ArgumentError(f"dynamic names {key!r}, which is not an input{hint}")
+    inputs = {}
+    seen: dict[str, int] = {}
+    for key, tensor in examples.items():
+        # Marks carry no names, so marked sizes that are equal in the examples are one size.
+        marked = getattr(tensor, "_dynamo_dynamic_indices", ())
+        symbols = {dim: f"n{tensor.shape[dim]}" for dim in marked}
+        for dim, symbol in dynamic.get(key, {}).items():
+            if not isinstance(symbol, str) or not symbol.isidentifier():
+                raise ArgumentError(f"dynamic size {symbol!r} of {key!r} must be a plain name")
+            try:
+                symbols[resolve_axis(dim, tensor.dim())] = symbol
+            except GraphError as error:
+                raise ArgumentError(f"dynamic size {symbol!r} of {key!r}: {error}") from None
+        for dim, symbol in symbols.items():
+            if seen.setdefault(symbol, tensor.shape[dim]) != tensor.shape[dim]:
+                raise ArgumentError(
+                    f"{symbol!r} is {tensor.shape[dim]} in {key!r}, but {seen[symbol]} elsewhere"
+                )
+        shape = (Expr.of(symbols.get(dim, size)) for dim, size in enumerate(tensor.shape))
+        inputs[key] = TensorType(dtype_of(tensor, f"input {key!r}"), tuple(shape))
+    return inputs
+
+
+@cache
+def _decompositions() -> dict[Any, Callable[..., Any]]:
+    return get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED])
+
+
+class _Sizes:
+    """PyTorch's symbols for the run-time sizes, and what the trace came to assume about them."""
+
+    def __init__(self) -> None:
+        self.env = symbolic_shapes.ShapeEnv(allow_scalar_outputs=False)
+        self.symbols: dict[str, Any] = {}
+        self.own_guards: set[int] = set()  # PyTorch's checks in ops, whose shapes we infer again.
+
+    def fake_size(self, size: Expr, example: int) -> Any:
+        if size.constant is not None:
+            return size.constant
+        if str(size) not in self.symbols:
+            hint = max(example, 2)  # PyTorch takes an example of 0 or 1 to be fixed.
+            source = ConstantSource(str(size))
+            symbol = self.env.create_symbol(hint, source, symbolic_shapes.DimDynamic.DYNAMIC)
+            self.symbols[str(size)] = self.env.create_symintnode(symbol, hint=hint, source=source)
+        return self.symbols[str(size)]
+
+    def check_unconstrained(self, name: str) -> None:
+        ours = {symbol.node._expr: type(symbol.node._expr)(n) for n, symbol in self.symbols.items()}
+        for raw, named in ours.items():
+            if (fixed := self.env.replace(raw)) != raw:
+                raise UnsupportedError(
+                    f"{name} works only where the run-time size {named} is {fixed.xreplace(ours)}"
+                )
+        for position, guard in enumerate(self.env.guards):
+            if position not in self.own_guards:
+                raise UnsupportedError(
+                    f"{name} branches on a run-time size: {guard.expr.xreplace(ours)}"
+                )
+
+
+class _Interceptor(TorchFunctionMode):
+    """Sees each call as the user wrote it."""
+
+    def __init__(self, name: str, sizes: _Sizes) -> None:
+        super().__init__()
+        self._name = name
+        self._sizes = sizes
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> object:
+        called = getattr(func, "__name__", "")
+        in_place = called == "__setitem__" or (called.endswith("_") and not called.endswith("__"))
+        if in_place and args and _is_captured(args[0]):
+            raise UnsupportedError(f"{self._name} writes to a parameter, buffer or captured tensor")
+        if func in (torch.rms_norm, torch.nn.functional.rms_norm):
+            func = _rms_norm
+        guards = self._sizes.env.guards
+        before = len(guards)
+        result = func(*args, **(kwargs or {}))
+        self._sizes.own_guards.update(range(before, len(guards)))
+        return result
+
+
+def _is_captured(tensor: object) -> bool:
+    return isinstance(tensor, torch.Tensor) and not fake_tensor.is_fake(tensor)
+
+
+def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
+    return torch.ops.codegen.rms_norm(input, normalized_shape, weight, eps)
+
+
+def _trace(
+    call: Callable[..., Any],
+    name: str,
+    inputs: Mapping[str, TensorType],
+    examples: Mapping[str, torch.Tensor],
+    device: torch.device,
+) -> torch.fx.GraphModule:
+    sizes = _Sizes()
+
+    def flat(*tensors: torch.Tensor) -> list[torch.Tensor]:
+        start = len(sizes.env.guards)
+        with _Interceptor(name, sizes):
+            outputs = tree_leaves(call(*tensors))
+        sizes.own_guards.update(range(start))
+        sizes.check_unconstrained(name)
+        if not outputs or not all(isinstance(output, torch.Tensor) for output in outputs):
+            raise UnsupportedError(f"{name} must return one or more tensors, and nothing else")
+        return outputs
+
+    mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, shape_env=sizes.env)
+    functional = torch.func.functionalize(flat)
+    try:
+        with mode, torch.no_grad():
+            fakes = [
+                torch.empty(
+                    list(map(sizes.fake_size, inputs[key].shape, example.shape)),
+                    dtype=example.dtype,
+                    device=device,
+                )
+                for key, example in examples.items()
+            ]
+            traced: torch.fx.GraphModule = make_fx(functional, _decompositions())(*fakes)
+            return traced
+    except CodegenError:
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, _READS_DATA) or "_local_scalar_dense" in cause:
+            raise UnsupportedError(
+                f"{name} has control flow or a shape that depends on a tensor's values;"
+                " use torch.where or a mask"
+            ) from error
+        raise GraphError(f"tracing {name} failed: {type(error).__name__}: {cause}") from error
