@@ -150,7 +150,8 @@ class Expr:
             return self
         if (self - other).is_nonnegative:
             return other
-        return Expr({(Call("min", self, other),): 1})
+        shared = math.gcd(self.divisor, other.divisor)  # Kept outside, where alignment can see it.
+        return Expr({(Call("min", self // shared, other // shared),): shared})
 
     def max(self, other: ExprLike) -> Expr:
         return self + other - self.min(other)
@@ -168,6 +169,14 @@ class Expr:
             cases = ((rest + scale * side).is_nonnegative for side in (least.left, least.right))
             return any(cases) if (-scale).is_nonnegative else all(cases)
         return all(coefficient > 0 for _, coefficient in self.terms)
+
+    @property
+    def length(self) -> int:
+        """How many names and numbers it takes to write."""
+        return sum(
+            sum(1 if isinstance(f, str) else f.left.length + f.right.length for f in monomial) or 1
+            for monomial, _ in self.terms
+        )
 
     @property
     def divisor(self) -> int:

@@ -75,7 +75,7 @@ class Axis:
 
 @dataclass(frozen=True, slots=True)
 class Tile:
-    """A value. Its name is unique in the kernel, and its axes are in the section's order."""
+    """A value. Its name is unique in the section, and its axes are in the section's order."""
 
     name: str
     dtype: DType
@@ -192,7 +192,8 @@ class Loop(_Op):
     backward: bool = False  # A hint: the last tiles are likelier to be in a cache.
 
 
-Op = Constant | Index | Load | Pointwise | Fill | Reduce | Store | Loop
+Step = Constant | Index | Load | Pointwise | Fill | Reduce | Store
+Op = Step | Loop
 
 
 def operands(op: Op) -> tuple[Tile, ...]:

@@ -18,9 +18,14 @@ _LONGEST = 48
 class Namer:
     """Hands out distinct identifiers that stay close to the names asked for."""
 
-    def __init__(self, taken: Iterable[str] = ()) -> None:
+    def __init__(self, taken: Iterable[str] = (), *, within: "Namer | None" = None) -> None:
+        """Names that `within` has handed out are avoided too."""
         self._taken = set(taken)
+        self._within = within
         self._suffixes: dict[str, int] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._taken or (self._within is not None and name in self._within)
 
     def reserve(self, name: str) -> None:
         self._taken.add(name)
@@ -35,7 +40,7 @@ class Namer:
     def unique(self, stem: str) -> str:
         """`stem` itself if it is free, else with a number."""
         name = stem
-        while name in self._taken:
+        while name in self:
             self._suffixes[stem] = self._suffixes.get(stem, 0) + 1
             name = f"{stem}_{self._suffixes[stem]}"
         self._taken.add(name)

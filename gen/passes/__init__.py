@@ -1,1 +1,1 @@
-"""Graph-to-graph passes, and the analyses that decide what fuses."""
+"""Passes over the whole graph, before it is partitioned and after."""

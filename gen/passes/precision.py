@@ -42,7 +42,7 @@ def _jumps(node: Node) -> bool:
     return is_test or node.op.op in _JUMPING
 
 
-def _fits_already(graph: Graph, node: Node) -> bool:
+def _is_exact(graph: Graph, node: Node) -> bool:
     """Whether the result is exact in its type, once the operands are in theirs."""
     dtype = node.type.dtype
     if isinstance(node.op, Full | Tensor):
@@ -63,9 +63,8 @@ def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
         name, narrow = node.name, _is_narrow(node.type.dtype)
         if _jumps(node) or (narrow and name in seen and _picks(node)):
             seen.update(node.operands)
-        if narrow and (name in seen or isinstance(node.op, Cast)):
-            if not _fits_already(graph, node):
-                rounded.add(name)
+        if narrow and (name in seen or isinstance(node.op, Cast)) and not _is_exact(graph, node):
+            rounded.add(name)
         if _jumps(node) or (name in seen_in_full and name not in rounded):
             seen_in_full.update(node.operands)
         else:

@@ -18,3 +18,5 @@ class Machine:
     max_sections: int  # How many sections one launch can hold.
     bytes_per_us: float
     launch_us: float
+    lane_ops_per_us: float = 100_000.0  # Of one core.
+    cache_bytes: int = 0  # What the cores can read again, between them, without going to memory.

@@ -1,0 +1,98 @@
+"""The graph as the partitioner sees it: ops that have an owner, and ops that every user copies."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from enum import IntEnum
+
+from ...ir.graph import Graph, Node
+from ...ir.ops.pointwise import Cast, Pointwise
+from ...ir.ops.reductions import Reduce
+from ...ir.ops.sources import Full, Source, Tensor
+from ...ir.ops.views import BroadcastTo, Reshape, View
+
+_LONGEST_COPIED_CHAIN = 16
+
+
+class OpClass(IntEnum):
+    RESHAPE = 1
+    ELEMWISE = 2
+    BROADCAST = 3
+    REDUCE = 4
+    OPAQUE = 5
+
+
+def op_class(node: Node) -> OpClass:
+    match node.op:
+        case Reshape():
+            return OpClass.RESHAPE
+        case Pointwise() | Cast():
+            return OpClass.ELEMWISE
+        case BroadcastTo() | Full():
+            return OpClass.BROADCAST
+        case Reduce():
+            return OpClass.REDUCE
+    return OpClass.OPAQUE
+
+
+class Dataflow:
+    """With `copy_views`, what costs nothing to repeat belongs to no area.
+
+    That is views, widening casts, and ops with no operand. Edges run straight through them.
+    """
+
+    def __init__(self, graph: Graph, *, copy_views: bool) -> None:
+        self.graph = graph
+        self.outputs = frozenset(graph.outputs)
+        self.position = {node.name: position for position, node in enumerate(graph.nodes)}
+        self.copied: set[str] = set()
+        self.owned: list[Node] = []
+        self.sources: dict[str, list[str]] = {}  # The owned ops and inputs that an owned op reads.
+        self.readers: dict[str, list[str]] = {name: [] for name in graph.types}
+        self.siblings: dict[str, list[str]] = {}  # The next reader of each of an op's sources.
+        roots: dict[str, tuple[str | None, int]] = {}
+        for node in graph.nodes:
+            if isinstance(node.op, Tensor):
+                continue  # It lives in memory, as an input does.
+            found = [roots.get(name, (name, 0)) for name in node.operands]
+            root, depth = found[0] if found else (None, 0)
+            if (
+                copy_views
+                and node.name not in self.outputs
+                and depth < _LONGEST_COPIED_CHAIN
+                and self._is_free(node)
+            ):
+                self.copied.add(node.name)
+                roots[node.name] = root, depth + 1
+                continue
+            self.owned.append(node)
+            self.sources[node.name] = list(dict.fromkeys(r for r, _ in found if r is not None))
+            for source in self.sources[node.name]:
+                if readers := self.readers[source]:
+                    self.siblings.setdefault(readers[-1], []).append(node.name)
+                self.readers[source].append(node.name)
+
+    def _is_free(self, node: Node) -> bool:
+        if isinstance(node.op, Cast):
+            before = self.graph.types[str(node.args[0])].dtype
+            return node.type.dtype.itemsize > before.itemsize
+        return isinstance(node.op, View | Source)
+
+    def exports(self, members: Collection[str]) -> list[str]:
+        """The members that are returned, or read by an op outside."""
+        return [
+            name
+            for name in sorted(members, key=self.position.__getitem__)
+            if name in self.outputs or any(reader not in members for reader in self.readers[name])
+        ]
+
+    def with_copies(self, members: Iterable[str]) -> list[Node]:
+        """The members and the copied ops that they need, in the graph's order."""
+        node_of, found = self.graph.node, set(members)
+        pending = list(found) if self.copied else []
+        while pending:
+            for operand in node_of[pending.pop()].operands:
+                if operand in self.copied and operand not in found:
+                    found.add(operand)
+                    pending.append(operand)
+        return [node_of[name] for name in sorted(found, key=self.position.__getitem__)]

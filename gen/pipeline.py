@@ -1,0 +1,141 @@
+"""The whole path from a graph to a plan of tiled kernels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..ir.errors import UnsupportedError
+from ..ir.graph import Graph
+from ..ir.kernel import Buffer, Kernel, Load, Store, walk
+from ..ir.kernel_checks import sizes_used, verify_kernel
+from ..ir.names import Namer
+from ..ir.ops.sources import Tensor
+from ..ir.plan import Plan, Requirement, Size
+from .fusion.driver import FusedArea, Partition
+from .fusion.profit import FusionOptions, fuse, imports
+from .passes.precision import choose_precision
+from .passes.simplify import live_nodes, simplify
+from .schedule.search import Scheduled, Scheduler
+from .schedule.terms import Refusal
+from .schedule.trace import Work
+from .targets.base import Target
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Where one of the plan's kernels came from."""
+
+    area: FusedArea
+    parts: tuple[Scheduled, ...]
+
+
+@dataclass(frozen=True)
+class Compilation:
+    primitives: Graph
+    partition: Partition
+    launches: tuple[Launch, ...]
+    plan: Plan
+
+
+def lower(
+    graph: Graph,
+    target: Target,
+    fusion: FusionOptions | None = None,
+    scheduler: Scheduler | None = None,
+) -> Compilation:
+    scheduler = scheduler or Scheduler(target.machine, target.fits)
+    names = Namer()
+    sizes = {size: names.identifier(size) for size in graph.sizes}
+    primitives = simplify(graph, scheduler.machine.native_ops, sizes)
+    partition = fuse(primitives, scheduler, fusion or FusionOptions())
+    memory = _Memory(graph, primitives, partition, names)
+    precision = choose_precision(primitives, memory.buffers.keys())
+
+    scheduled: list[Launch] = []
+    for area in partition.areas:
+        work = Work(primitives, area.nodes, memory.exports(area), memory.buffers, precision)
+        try:
+            schedule = scheduler.schedule(work, names)
+        except Refusal as refusal:
+            node = area.nodes[-1].source
+            raise UnsupportedError(f"node {node!r} cannot be scheduled: {refusal}") from None
+        for buffer in schedule.scratch:
+            names.reserve(buffer.name)
+        memory.scratch += schedule.scratch
+        scheduled += (Launch(area, parts) for parts in schedule.launches(scheduler.machine))
+
+    stem = Namer().identifier(graph.name)
+    numbered = len(scheduled) > 1
+    plan = Plan(
+        name=stem,
+        inputs=memory.inputs,
+        outputs=memory.outputs,
+        scratch=tuple(memory.scratch),
+        constants=memory.constants,
+        sizes=tuple(
+            Size(size, memory.buffers[name], dim) for size, (name, dim) in primitives.sizes.items()
+        ),
+        requirements=_requirements(graph, sizes),
+        kernels=tuple(
+            _kernel(names.unique(f"{stem}_kernel{f'_{number}' * numbered}"), launch, primitives)
+            for number, launch in enumerate(scheduled)
+        ),
+    )
+    return Compilation(primitives, partition, tuple(scheduled), plan)
+
+
+class _Memory:
+    """Gives a buffer to every value that is an input, an output, a constant or an export."""
+
+    def __init__(self, graph: Graph, primitives: Graph, partition: Partition, names: Namer) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        self._written: dict[str, list[Buffer]] = {}
+
+        def allocate(value: str, label: str) -> Buffer:
+            buffer = Buffer(names.identifier(label), primitives.types[value], label)
+            self.buffers.setdefault(value, buffer)
+            self._written.setdefault(value, []).append(buffer)
+            return buffer
+
+        self.inputs = tuple(allocate(name, name) for name in primitives.inputs)
+        self.outputs = tuple(map(allocate, primitives.outputs, graph.outputs))
+        self.constants = {
+            allocate(node.name, node.source): node.op.data
+            for node in primitives.nodes
+            if isinstance(node.op, Tensor)
+        }
+        read = (name for area in partition.areas for name in imports(area.nodes))
+        self.scratch = [allocate(name, name) for name in read if name not in self.buffers]
+
+    def exports(self, area: FusedArea) -> list[tuple[str, Buffer]]:
+        written = ((name, buffer) for name in area.exports for buffer in self._written[name])
+        return [(name, buffer) for name, buffer in written if buffer.type.numel != 0]
+
+
+def _requirements(graph: Graph, sizes: dict[str, str]) -> tuple[Requirement, ...]:
+    found = {
+        margin.substitute(sizes): f"node {node.name!r} ({node.op.op}): {reason}"
+        for node in live_nodes(graph)
+        for margin, reason in (
+            *node.op.requirements(*graph.operand_types(node)),
+            *((size, f"its size {size} is negative") for size in node.type.shape if size.symbols),
+        )
+        if not margin.is_nonnegative
+    }
+    return tuple(Requirement(margin, reason) for margin, reason in found.items())
+
+
+def _kernel(name: str, launch: Launch, primitives: Graph) -> Kernel:
+    sections = tuple(part.section for part in launch.parts)
+    ops = [op for section in sections for op in walk(section.body)]
+    used = sizes_used(sections)
+    kernel = Kernel(
+        name=name,
+        reads=tuple(dict.fromkeys(op.access.buffer for op in ops if isinstance(op, Load))),
+        writes=tuple(dict.fromkeys(op.access.buffer for op in ops if isinstance(op, Store))),
+        sizes=tuple(size for size in primitives.sizes if size in used),
+        sections=sections,
+        ops=tuple(dict.fromkeys(node.source for node in launch.area.nodes)),
+    )
+    verify_kernel(kernel)
+    return kernel

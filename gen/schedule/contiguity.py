@@ -1,0 +1,95 @@
+"""Reshapes a nest's axes so that memory is met in long, aligned runs."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from ...ir.expr import ZERO, Expr, product
+from ...ir.kernel import Index, Reduce, Store, Tile
+from .nest import Nest, group_stores
+from .terms import Substitution, reduced_axes
+
+# A shorter row gains less from wide accesses than it loses by taking a block to itself.
+_SHORTEST_PEELED_ROW = 256
+
+
+def coalesce(nest: Nest) -> Nest:
+    """Joins neighbouring axes that every access walks as one."""
+    runs = [[axis] for axis in nest.axes[:1]]
+    for outer, inner in pairwise(nest.axes):
+        if _walked_as_one(nest, outer, inner):
+            runs[-1].append(inner)
+        else:
+            runs.append([inner])
+    positions: dict[str, Expr] = {}
+    heirs: dict[str, tuple[str, ...]] = {}
+    for run in runs:
+        if len(run) > 1:
+            joined = nest.pool.new_axis(product(map(nest.extent, run)), "".join(run))
+            positions |= dict.fromkeys(run[:-1], ZERO) | {run[-1]: Expr.of(joined)}
+            heirs |= dict.fromkeys(run, (joined,))
+    return nest.substitute(Substitution(positions, heirs)) if positions else nest
+
+
+def _walked_as_one(nest: Nest, outer: str, inner: str) -> bool:
+    tiles = [*(term.result.axes for term in nest.terms), *(store.axes for store in nest.stores)]
+    if any((outer in axes) != (inner in axes) for axes in tiles):
+        return False
+    expressions = [term.value for term in nest.terms if isinstance(term, Index)]
+    for stream in nest.streams:
+        expressions += [stream.access.offset, *stream.access.guards]
+    return all(
+        (step := expr.stride(inner)) is not None and expr.stride(outer) == step * nest.extent(inner)
+        for expr in expressions
+    )
+
+
+def peel(nest: Nest, vector_bytes: int) -> list[Nest] | None:
+    """Parts each row into a body of whole aligned vectors, and the few elements at its two ends."""
+    pool, main = nest.pool, nest.streams[0]
+    axis = main.contiguous_axis
+    if not vector_bytes or axis is None or nest.length(axis) < _SHORTEST_PEELED_ROW:
+        return None
+    large = (s for s in nest.streams if s.contiguous_axis == axis and s.axes == main.axes)
+    lanes = vector_bytes // min(stream.itemsize for stream in large)
+    length, start = nest.extent(axis), main.access.offset - axis
+    is_aligned = start.divisor % lanes == 0
+    if (is_aligned and length.divisor % lanes == 0) or axis in start.symbols or main.access.indices:
+        return None
+    if not is_aligned and not start.is_nonnegative:
+        return None
+    head = ZERO if is_aligned else length.min(start * (lanes - 1) % lanes)
+    middle = (length - head) // lanes * lanes
+    body = pool.new_axis(middle, f"{axis}_body")
+    ends = pool.new_axis(head + (length - head) % lanes, f"{axis}_ends")
+    past_head = 1 if is_aligned else ((ends + (lanes - head)) // lanes).min(1)
+    # Rounding the start up, and not adding `head` to it, lets the alignment show in the offset.
+    pieces = {body: start.ceil_div(lanes) * lanes - start + body, ends: middle * past_head + ends}
+    kept = {name: position for name, position in pieces.items() if pool.extents[name] != 0}
+    stores = _cut(nest, axis, kept)
+    return group_stores(pool, stores) if is_aligned else [Nest(pool, tuple(stores))]
+
+
+def _cut(nest: Nest, axis: str, pieces: dict[str, Expr]) -> list[Store]:
+    """The nest's stores, with `axis` visited as several pieces, each along a new axis."""
+    pool = nest.pool
+    changes = [Substitution({axis: at}, {axis: (name,)}) for name, at in pieces.items()]
+    copies: list[dict[str, Tile]] = [{} for _ in pieces]
+    for term in nest.terms:
+        if isinstance(term, Reduce) and axis in reduced_axes(term):
+            pool.origin = pool.origin_of(term.result)
+            parts = [
+                (tiles[term.operand.name], change.axes(reduced_axes(term)))
+                for tiles, change in zip(copies, changes, strict=True)
+            ]
+            results = [pool.combine(term.combiner, parts)] * len(pieces)
+        else:
+            results = [pool.rebuild(term, *pair) for pair in zip(copies, changes, strict=True)]
+        for tiles, result in zip(copies, results, strict=True):
+            tiles[term.result.name] = result
+    moved = (
+        nest.move_store(store, tiles, change)
+        for store in nest.stores
+        for tiles, change in zip(copies, changes, strict=True)
+    )
+    return list(dict.fromkeys(moved))

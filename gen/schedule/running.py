@@ -1,0 +1,213 @@
+"""Reductions that depend on an earlier one over the same elements, done in the same pass.
+
+`sum(exp(x - max(x)))`, `sum((x - mean(x))^2)` and the position of `max(x)` seem to need a second
+pass over x. Each can instead be kept about a local centre, for one lane or one chunk, and be
+corrected once the true centre is known.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ...ir.dtypes import DType
+from ...ir.kernel import COMBINING_OP, Combiner, Constant, Index, Pointwise, Reduce, Tile, identity
+from .nest import Nest
+from .terms import Terms, reduced_axes
+
+_LOWEST_F32 = -3.4028234663852886e38
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Where a fold runs: its looped axes, and the reduced axes that have padding lanes."""
+
+    looped: frozenset[str]
+    ragged: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Running:
+    """`follower` reduces a function of `inputs` and of `centre`, which comes from `lead`."""
+
+    lead: Reduce
+    follower: Reduce
+    centre: Tile
+    inputs: tuple[Tile, ...]  # The first is what `lead` reduces.
+
+    def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
+        """What the follower reduces, about the centre of `count` elements that reduced to `lead`."""
+        raise NotImplementedError
+
+    def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
+        """A local result, as it would have been about `centre`."""
+        raise NotImplementedError
+
+    def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
+        """Each lane's lead, local result and count."""
+        raise NotImplementedError
+
+
+class _SumOfExps(Running):
+    def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
+        return pool.apply("exp", pool.apply("sub", inputs[0], lead))
+
+    def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
+        weight = pool.apply("where", pool.apply("equal", lead, -math.inf), 1, local)
+        return pool.apply("mul", weight, self.about(pool, [lead], centre, count))
+
+    def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
+        lowest = pool.constant(-math.inf, DType.F32)
+        x = pool.fill(inputs[0], lanes.ragged, lowest)
+
+        # Of the two terms, the one at the new maximum needs no exponential.
+        def step(peak: Tile, total: Tile) -> tuple[Tile, Tile]:
+            gap = pool.apply("sub", x, peak)
+            ratio = pool.apply("exp", pool.apply("neg", pool.apply("abs", gap)))
+            rescaled, added = pool.apply("fma", total, ratio, 1), pool.apply("add", total, ratio)
+            return (
+                pool.apply("maximum", peak, x),
+                pool.apply("where", pool.apply("greater", gap, 0), rescaled, added),
+            )
+
+        # A finite start keeps -inf minus -inf out of the loop.
+        starts = [(pool.constant(value, DType.F32), x.axes) for value in (_LOWEST_F32, 0)]
+        peak, total = pool.fold(lanes.looped, starts, step)
+        return [pool.apply("where", pool.apply("equal", total, 0), lowest, peak), total, total]
+
+
+class _SumOfSquares(Running):
+    """Youngs and Cramer's update, and Chan's rule for merging."""
+
+    def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
+        deviation = pool.apply("sub", inputs[0], _mean(pool, lead, count))
+        return pool.apply("mul", deviation, deviation)
+
+    def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
+        shift = pool.apply("sub", _mean(pool, lead, count), centre)
+        return pool.apply("fma", pool.apply("mul", count, shift), shift, local)
+
+    def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
+        zero, one = (pool.constant(value, DType.F32) for value in (0, 1))
+        x, present = (pool.fill(tile, lanes.ragged, zero) for tile in (inputs[0], one))
+
+        # In a single loop a lane has seen one element a trip, which saves dividing in every lane.
+        tick = one if len(lanes.looped) == 1 else present
+
+        def step(total: Tile, squares: Tile, seen: Tile, *count: Tile) -> list[Tile]:
+            following = pool.apply("add", seen, tick)
+            weight = pool.apply("mul", present, _mean(pool, seen, following))
+            deviation = pool.apply("fma", total, pool.apply("neg", _mean(pool, one, seen)), x)
+            return [
+                pool.apply("add", total, x),
+                pool.apply("fma", pool.apply("mul", deviation, weight), deviation, squares),
+                following,
+                *(pool.apply("add", lane, present) for lane in count),
+            ]
+
+        carried = [x, x, *dict.fromkeys([tick, present])]
+        total, squares, *counts = pool.fold(lanes.looped, [(zero, t.axes) for t in carried], step)
+        return [total, squares, counts[-1]]
+
+
+def _mean(pool: Terms, total: Tile, count: Tile) -> Tile:
+    return pool.apply("div", total, pool.apply("maximum", count, 1))
+
+
+class _FirstPosition(Running):
+    """The inputs are the values and their positions."""
+
+    def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
+        x, position = inputs
+        hit = pool.apply("equal", x, lead)
+        if x.dtype.is_float:
+            hit = pool.apply("bitwise_or", hit, pool.apply("not_equal", x, x))
+        return pool.apply("where", hit, position, position.dtype.limits[1])
+
+    def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
+        return self.about(pool, [lead, local], centre, count)
+
+    def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
+        combiners: tuple[Combiner, ...] = (self.lead.combiner, "min")
+        starts = [
+            pool.constant(identity(combiner, tile.dtype), tile.dtype)
+            for combiner, tile in zip(combiners, inputs, strict=True)
+        ]
+        seen = [pool.fill(t, lanes.ragged, start) for t, start in zip(inputs, starts, strict=True)]
+
+        def step(best: Tile, first: Tile) -> tuple[Tile, Tile]:
+            better = pool.apply(COMBINING_OP[self.lead.combiner], best, seen[0])
+            old, new = (self.about(pool, pair, better, better) for pair in ([best, first], seen))
+            return better, pool.apply("minimum", old, new)
+
+        axes = self.follower.operand.axes
+        best, first = pool.fold(lanes.looped, [(start, axes) for start in starts], step)
+        return [best, first, first]
+
+
+def find_running(nest: Nest) -> dict[str, Running]:
+    """Each pair, under the name of its lead's result and of its follower's."""
+    found: dict[str, Running] = {}
+    leads = {(r.combiner, r.operand.name, reduced_axes(r)): r for r in nest.reductions}
+    for follower in nest.reductions:
+        over = reduced_axes(follower)
+        for kind, combiners, centre, inputs in _readings(nest.pool, follower):
+            for combiner in combiners:
+                lead = leads.get((combiner, inputs[0].name, over))
+                if (
+                    lead is not None
+                    and found.keys().isdisjoint((lead.result.name, follower.result.name))
+                    and lead.result.axes == follower.result.axes
+                    and over.isdisjoint(centre.axes)
+                    and (combiner == "sum" or _is_extreme_of(nest.pool, centre, lead))
+                    and lead in nest.pool.closure([centre])
+                ):
+                    pair = kind(lead, follower, centre, inputs)
+                    found[lead.result.name] = found[follower.result.name] = pair
+    return found
+
+
+_Reading = tuple[type[Running], tuple[Combiner, ...], Tile, tuple[Tile, ...]]
+
+
+def _readings(pool: Terms, follower: Reduce) -> Iterable[_Reading]:
+    """The follower as one of the known forms: its kind, its possible leads, centre and inputs."""
+
+    def split(tile: Tile, op: str) -> tuple[Tile, ...]:
+        term = pool[tile]
+        return term.operands if isinstance(term, Pointwise) and term.op == op else ()
+
+    operand = follower.operand
+    if follower.combiner == "sum" and operand.dtype.is_float:
+        if (power := split(operand, "exp")) and (gap := split(power[0], "sub")):
+            yield _SumOfExps, ("max",), gap[1], gap[:1]
+        factors = split(operand, "mul")
+        if factors and factors[0] == factors[1] and (gap := split(factors[0], "sub")):
+            yield _SumOfSquares, ("sum",), gap[1], gap[:1]
+    if follower.combiner == "min" and (choice := split(operand, "where")):
+        hit, position, otherwise = choice[0], choice[1], pool[choice[2]]
+        either = split(hit, "bitwise_or")
+        equal = split(either[0] if either else hit, "equal")
+        if (
+            equal
+            and isinstance(pool[position], Index)
+            and isinstance(otherwise, Constant)
+            and otherwise.value == position.dtype.limits[1]
+            and (split(either[1], "not_equal") if either else ())
+            == (equal[:1] * 2 if equal[0].dtype.is_float else ())
+            and bool(either) == equal[0].dtype.is_float
+        ):
+            yield _FirstPosition, ("max", "min"), equal[1], (equal[0], position)
+
+
+def _is_extreme_of(pool: Terms, centre: Tile, lead: Reduce) -> bool:
+    """Whether the centre is the lead's result, or that combined with other pieces of the row."""
+    pending = [centre]
+    while pending:
+        term = pool[pending.pop()]
+        if term is lead:
+            return True
+        if isinstance(term, Pointwise) and term.op == COMBINING_OP[lead.combiner]:
+            pending += term.operands
+    return False

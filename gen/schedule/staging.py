@@ -1,0 +1,223 @@
+"""Orders a tiled nest's terms into loops, and names them.
+
+A term goes in the outermost loop that it varies with. One that is needed in two loops is computed
+in both, from its loads.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ...ir.kernel import (
+    Access,
+    Axis,
+    Carry,
+    Constant,
+    Fill,
+    Index,
+    Load,
+    Loop,
+    Op,
+    Pointwise,
+    Reduce,
+    Role,
+    Section,
+    Store,
+    Tile,
+)
+from ...ir.names import Namer
+from .folding import fold_reductions
+from .nest import Nest
+from .terms import Fold, Folded, Refusal, State, Term, operands
+
+_Scope = dict[str, Tile]  # The kernel's tile for each term that is in reach.
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A store or a fold, with the looped axes that it runs inside."""
+
+    work: Store | Fold
+    axes: frozenset[str]
+
+    @property
+    def roots(self) -> list[Tile]:
+        if isinstance(self.work, Store):
+            return [self.work.value]
+        return [carry.next for carry in self.work.carries]
+
+    @property
+    def carries(self) -> tuple[Carry, ...]:
+        return () if isinstance(self.work, Store) else self.work.carries
+
+
+def stage(nest: Nest, axes: Sequence[Axis]) -> Section:
+    return _Stager(nest, axes).section()
+
+
+class _Stager:
+    def __init__(self, nest: Nest, axes: Sequence[Axis]) -> None:
+        self._pool = nest.pool
+        self._axes = {axis.name: axis for axis in axes}
+        self._namer = Namer(within=nest.pool.names)
+        self._looped = frozenset(axis.name for axis in axes if axis.role is Role.LOOP)
+        self._stores = fold_reductions(nest, self._axes)
+        self._varies: dict[str, frozenset[str]] = {}
+        self._level: dict[str, int] = {}  # How many folds must finish first, one after another.
+        self._passes: Counter[str] = Counter()
+        for term in self._pool.closure(store.value for store in self._stores):
+            self._classify(term)
+
+    def _classify(self, term: Term) -> None:
+        name, inputs = term.result.name, operands(term)
+        varies = frozenset[str]().union(*(self._varies[tile.name] for tile in inputs))
+        level = max((self._level[tile.name] for tile in inputs), default=0)
+        if isinstance(term, Folded):
+            varies, level = varies - term.fold.axes, level + 1
+        elif isinstance(term, State):
+            varies = term.axes
+        elif isinstance(term, Load | Index):
+            varies |= self._looped.intersection(term.result.axes)
+        elif isinstance(term, Fill):
+            varies |= self._looped.intersection(term.along)
+        self._varies[name], self._level[name] = varies, level
+
+    def section(self) -> Section:
+        jobs = [_Job(store, self._looped.intersection(store.axes)) for store in self._stores]
+        body = self._block(jobs, frozenset(), {})
+        return Section(tuple(self._axes.values()), _mark_reloads(body, set()))
+
+    def _block(self, jobs: list[_Job], inside: frozenset[str], scope: _Scope) -> list[Op]:
+        """What belongs directly inside the loops over `inside`. Adds its tiles to `scope`."""
+        ops: list[Op] = []
+        terms = [
+            term for term in self._needed(jobs, scope) if self._varies[term.result.name] <= inside
+        ]
+        folds = list(dict.fromkeys(term.fold for term in terms if isinstance(term, Folded)))
+        own = [self._fold_job(fold, inside) for fold in folds]
+        last = max(map(self._job_level, [*jobs, *own]))
+        passes = sorted({last, *map(self._job_level, own)})
+        # A job joins the first pass that it can, so that it shares that pass's loads.
+        pending = [
+            (job, next(level for level in passes if level >= self._job_level(job)))
+            for job in [*own, *jobs]
+            if not job.axes <= inside
+        ]
+        for level in range(last + 1):
+            for term in terms:
+                if self._level[term.result.name] == level and self._is_ready(term, scope):
+                    ops.append(self._emit(term, scope))
+            due = [job for job, when in pending if when == level]
+            for axis in dict.fromkeys(self._next_axis(job, inside) for job in due):
+                together = [job for job in due if self._next_axis(job, inside) == axis]
+                ops.append(self._loop(axis, together, inside, scope))
+        stores = (job.work for job in jobs if job.axes <= inside and isinstance(job.work, Store))
+        return ops + [self._store(store, scope) for store in stores]
+
+    def _needed(self, jobs: Iterable[_Job], scope: _Scope) -> list[Term]:
+        return self._pool.closure((root for job in jobs for root in job.roots), without=scope)
+
+    def _is_ready(self, term: Term, scope: _Scope) -> bool:
+        """A step of a fold whose loop has not begun is left for that loop."""
+        if isinstance(term, Folded | State):
+            return False
+        return all(tile.name in scope for tile in operands(term))
+
+    def _fold_job(self, fold: Fold, inside: frozenset[str]) -> _Job:
+        if not fold.axes.isdisjoint(inside):
+            raise Refusal("it reduces along both of two axes that are too long to hold")
+        return _Job(fold, fold.axes | self._varies[fold.carries[0].result.name])
+
+    def _job_level(self, job: _Job) -> int:
+        return max(self._level[root.name] for root in job.roots)
+
+    def _next_axis(self, job: _Job, inside: frozenset[str]) -> str:
+        """An axis that a reduction in the job runs along must not be opened around it."""
+        folds = (term for term in self._pool.closure(job.roots) if isinstance(term, Folded))
+        later = frozenset[str]().union(
+            *(term.fold.axes for term in folds if not self._varies[term.result.name] <= inside)
+        )
+        remaining = [axis for axis in self._axes if axis in job.axes - inside]
+        return min(remaining, key=lambda axis: axis in later)
+
+    def _loop(self, axis: str, jobs: list[_Job], inside: frozenset[str], scope: _Scope) -> Loop:
+        carries = [carry for job in jobs for carry in job.carries]
+        initial = [scope.get(c.inside.name) or scope[c.initial.name] for c in carries]
+        inner = scope | {carry.inside.name: self._rename(carry.inside) for carry in carries}
+        entering = [inner[carry.inside.name] for carry in carries]
+        body = self._block(jobs, inside | {axis}, inner)
+        made = []
+        for carry, start, state in zip(carries, initial, entering, strict=True):
+            following = inner.get(carry.result.name) or inner[carry.next.name]
+            scope[carry.result.name] = self._rename(carry.result)
+            made.append(Carry(state, start, following, scope[carry.result.name]))
+        self._passes[axis] += 1
+        # Folds go forward, so that a sum recomputed in another loop keeps its bits.
+        backward = not carries and self._passes[axis] > 1
+        source = self._pool.origin_of(jobs[0].roots[0]).source
+        return Loop(axis, tuple(made), tuple(body), backward, source=source)
+
+    def _ordered(self, axes: Iterable[str]) -> tuple[str, ...]:
+        return tuple(axis for axis in self._axes if axis in axes)
+
+    def _rename(self, tile: Tile) -> Tile:
+        term, wish = self._pool[tile], self._pool.origin_of(tile).name
+        if isinstance(term, Pointwise) and term.op == "cast" and not wish.endswith("cast"):
+            wish = f"{wish}_{tile.dtype}"
+        elif isinstance(term, Constant):
+            wish = f"const {term.value:.6g}".replace("-", "m")
+        elif isinstance(term, State | Folded | Fill):
+            wish = f"{wish}_{_SUFFIXES[type(term)]}"
+        return Tile(self._namer.identifier(wish), tile.dtype, self._ordered(tile.axes))
+
+    def _emit(self, term: Term, scope: _Scope) -> Op:
+        assert not isinstance(term, State | Folded)
+        result = scope[term.result.name] = self._rename(term.result)
+        match term:
+            case Load():
+                return replace(term, result=result, access=_bind(term.access, scope))
+            case Pointwise():
+                tiles = tuple(scope[tile.name] for tile in term.operands)
+                return replace(term, result=result, operands=tiles)
+            case Fill():
+                operand, padding = scope[term.operand.name], scope[term.padding.name]
+                return Fill(result, operand, self._ordered(term.along), padding, source=term.source)
+            case Reduce():
+                return replace(term, result=result, operand=scope[term.operand.name])
+        return replace(term, result=result)
+
+    def _store(self, store: Store, scope: _Scope) -> Store:
+        grid = (axis for axis in self._axes.values() if axis.role is Role.GRID)
+        return replace(
+            store,
+            value=scope[store.value.name],
+            axes=self._ordered(store.axes),
+            first_of=tuple(axis.name for axis in grid if axis.name not in store.axes),
+        )
+
+
+_SUFFIXES = {State: "so_far", Folded: "lanes", Fill: "filled"}
+
+
+def _bind(access: Access, scope: _Scope) -> Access:
+    names = {index.name: scope[index.name].name for index in access.indices}
+    return Access(
+        access.buffer,
+        access.offset.substitute(names),
+        tuple(guard.substitute(names) for guard in access.guards),
+        tuple(scope[index.name] for index in access.indices),
+    )
+
+
+def _mark_reloads(body: Sequence[Op], later: set[Access]) -> tuple[Op, ...]:
+    marked: list[Op] = []
+    for op in reversed(body):
+        if isinstance(op, Loop):
+            op = replace(op, body=_mark_reloads(op.body, later))
+        elif isinstance(op, Load):
+            op = replace(op, last_use=op.access not in later)
+            later.add(op.access)
+        marked.append(op)
+    return tuple(reversed(marked))

@@ -1,0 +1,284 @@
+"""Tile ops before any tiling: a shared pool of them, in which equal work is one term."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from ...ir import kernel
+from ...ir.dtypes import DType, Scalar
+from ...ir.expr import Expr
+from ...ir.kernel import (
+    COMBINING_OP,
+    Access,
+    Carry,
+    Combiner,
+    Constant,
+    Fill,
+    Index,
+    Load,
+    Pointwise,
+    Reduce,
+    Tile,
+)
+from ...ir.names import Namer
+from ...ir.ops.pointwise import DEFINITIONS, Rule
+
+_AXIS_LETTERS = "ijklmnpqr"
+
+
+class Refusal(Exception):
+    """An area cannot be scheduled in this way; the message says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Values that each lane carries together through every tile of the looped `axes`."""
+
+    axes: frozenset[str]
+    carries: tuple[Carry, ...]
+
+
+@dataclass(frozen=True)
+class State:
+    """A carry's value at the start of a trip."""
+
+    result: Tile
+    axes: frozenset[str]
+    source: str
+
+
+@dataclass(frozen=True)
+class Folded:
+    """A carry's value after the last trip."""
+
+    result: Tile
+    fold: Fold
+    source: str
+
+
+Term = Constant | Index | Load | Pointwise | Fill | Reduce | State | Folded
+
+
+def operands(term: Term) -> tuple[Tile, ...]:
+    if isinstance(term, Folded):
+        return tuple(t for c in term.fold.carries for t in (c.initial, c.inside, c.next))
+    return () if isinstance(term, State) else kernel.operands(term)
+
+
+def reduced_axes(term: Reduce) -> frozenset[str]:
+    return frozenset(term.operand.axes).difference(term.result.axes)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What new terms are for: the graph's value, its source op, and whether it may approximate."""
+
+    name: str = "t"
+    source: str = ""
+    approximate: bool = False
+
+
+@dataclass(frozen=True)
+class Substitution:
+    """Axes replaced by expressions. A reduction over one of them moves to its `heirs`."""
+
+    positions: Mapping[str, Expr] = field(default_factory=dict)
+    heirs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def axes(self, axes: Iterable[str]) -> set[str]:
+        return {heir for axis in axes for heir in self.heirs.get(axis, (axis,))}
+
+
+class Terms:
+    """Tiles here are named by number and list their axes alphabetically; staging mends both."""
+
+    def __init__(self, names: Namer) -> None:
+        self.extents: dict[str, Expr] = {}
+        self.origin = Origin()
+        self._terms: dict[str, Term] = {}
+        self._origins: dict[str, Origin] = {}
+        self._known: dict[Hashable, Tile] = {}
+        self.names = Namer(within=names)
+
+    def __getitem__(self, tile: Tile) -> Term:
+        return self._terms[tile.name]
+
+    def origin_of(self, tile: Tile) -> Origin:
+        return self._origins[tile.name]
+
+    def new_axis(self, extent: Expr, name: str | None = None) -> str:
+        name = self.names.unique(name or _AXIS_LETTERS[len(self.extents) % len(_AXIS_LETTERS)])
+        self.extents[name] = extent
+        return name
+
+    def axes_of(self, *expressions: Expr) -> set[str]:
+        return {symbol for expr in expressions for symbol in expr.symbols if symbol in self.extents}
+
+    def closure(self, roots: Iterable[Tile], without: Container[str] = ()) -> list[Term]:
+        """The roots' terms and all that they need, operands first, stopping at `without`."""
+        seen: set[str] = set()
+        pending = list(roots)
+        while pending:
+            tile = pending.pop()
+            if tile.name not in seen and tile.name not in without:
+                seen.add(tile.name)
+                pending += operands(self[tile])
+        return [self._terms[name] for name in sorted(seen, key=lambda name: int(name[1:]))]
+
+    def _add(
+        self, key: Hashable, dtype: DType, axes: Iterable[str], make: Callable[[Tile], Term]
+    ) -> Tile:
+        if key not in self._known:
+            tile = self._known[key] = Tile(f"%{len(self._terms)}", dtype, tuple(sorted(set(axes))))
+            self._terms[tile.name] = make(tile)
+            self._origins[tile.name] = self.origin
+        return self._known[key]
+
+    def constant(self, value: Scalar, dtype: DType) -> Tile:
+        value = dtype.round(value)
+        return self._add((repr(value), dtype), dtype, (), lambda tile: Constant(tile, value))
+
+    def index(self, value: Expr, dtype: DType) -> Tile:
+        if value.constant is not None:
+            return self.constant(value.constant, dtype)
+        source = self.origin.source
+        return self._add(
+            (value, dtype), dtype, self.axes_of(value), lambda t: Index(t, value, source=source)
+        )
+
+    def load(self, access: Access) -> Tile:
+        axes = self.axes_of(access.offset, *access.guards).union(*(i.axes for i in access.indices))
+        source = self.origin.source
+        return self._add(
+            access, access.buffer.type.dtype, axes, lambda t: Load(t, access, source=source)
+        )
+
+    def apply(self, op: str, *tiles: Tile | Scalar) -> Tile:
+        """A bare number takes the type of the last tile."""
+        dtype = [tile for tile in tiles if isinstance(tile, Tile)][-1].dtype
+        typed = tuple(t if isinstance(t, Tile) else self.constant(t, dtype) for t in tiles)
+        return self._pointwise(
+            op, typed, DType.BOOL if DEFINITIONS[op].rule is Rule.TEST else dtype
+        )
+
+    def _pointwise(
+        self, op: str, tiles: tuple[Tile, ...], dtype: DType, spread: Iterable[str] = ()
+    ) -> Tile:
+        axes = frozenset(spread).union(*(tile.axes for tile in tiles))
+        approximate, source = self.origin.approximate and dtype.is_float, self.origin.source
+        return self._add(
+            (op, tuple(tile.name for tile in tiles), dtype, axes, approximate),
+            dtype,
+            axes,
+            lambda tile: Pointwise(tile, op, tiles, approximate, source=source),
+        )
+
+    def cast(self, tile: Tile, dtype: DType) -> Tile:
+        """Goes by way of the types that arithmetic is done in."""
+        for step in (tile.dtype.compute, dtype.compute, dtype):
+            if tile.dtype is dtype:
+                break
+            made = self[tile]
+            widened = (
+                made.operands[0] if isinstance(made, Pointwise) and made.op == "cast" else None
+            )
+            if widened and widened.dtype is step and step.compute is tile.dtype:
+                tile = widened
+            elif isinstance(made, Constant) and step.compute is step and not tile.dtype.is_float:
+                tile = self.constant(made.value, step)
+            elif tile.dtype is not step:
+                tile = self._pointwise("cast", (tile,), step)
+        return tile
+
+    def fill(self, tile: Tile, along: Iterable[str], padding: Tile) -> Tile:
+        ragged = tuple(sorted(along))
+        if not ragged:
+            return tile
+        source = self.origin.source
+        return self._add(
+            ("fill", tile.name, ragged, padding.name),
+            tile.dtype,
+            (*tile.axes, *ragged, *padding.axes),
+            lambda result: Fill(result, tile, ragged, padding, source=source),
+        )
+
+    def reduce(self, combiner: Combiner, tile: Tile, axes: Iterable[str]) -> Tile:
+        over = frozenset(axes)
+        if not over:
+            return tile
+        if not over.issubset(tile.axes):
+            tile = self._pointwise("copy", (tile,), tile.dtype, over)
+        source = self.origin.source
+        return self._add(
+            (combiner, tile.name, over),
+            tile.dtype,
+            set(tile.axes) - over,
+            lambda result: Reduce(result, combiner, tile, source=source),
+        )
+
+    def combine(self, combiner: Combiner, parts: Iterable[tuple[Tile, Iterable[str]]]) -> Tile:
+        """Reduces pieces, each over its own axes. Those that share axes are combined first."""
+
+        def merge(left: Tile, right: Tile) -> Tile:
+            return self.apply(COMBINING_OP[combiner], left, right)
+
+        groups: dict[frozenset[str], list[Tile]] = {}
+        for tile, axes in parts:
+            groups.setdefault(frozenset(axes), []).append(tile)
+        totals = [self.reduce(combiner, reduce(merge, g), over) for over, g in groups.items()]
+        return reduce(merge, totals)
+
+    def fold(
+        self,
+        looped: frozenset[str],
+        lanes: Sequence[tuple[Tile, Iterable[str]]],
+        step: Callable[..., Sequence[Tile]],
+    ) -> list[Tile]:
+        """Carries, each with an initial value and axes, after `step` has met every tile."""
+        source = self.origin.source
+        states = [
+            self._add(object(), initial.dtype, axes, lambda tile: State(tile, looped, source))
+            for initial, axes in lanes
+        ]
+        following = step(*states)
+        first = len(self._terms)
+        carries = tuple(
+            Carry(state, initial, value, replace(state, name=f"%{first + position}"))
+            for position, (state, (initial, _), value) in enumerate(
+                zip(states, lanes, following, strict=True)
+            )
+        )
+        fold = Fold(looped, carries)
+        return [
+            self._add(object(), state.dtype, state.axes, lambda tile: Folded(tile, fold, source))
+            for state in states
+        ]
+
+    def move_access(
+        self, access: Access, tiles: Mapping[str, Tile], change: Substitution
+    ) -> Access:
+        indices = tuple(tiles[index.name] for index in access.indices)
+        symbols: dict[str, Expr | str] = {i.name: tiles[i.name].name for i in access.indices}
+        symbols.update(change.positions)
+        guards = tuple(guard.substitute(symbols) for guard in access.guards)
+        return Access(access.buffer, access.offset.substitute(symbols), guards, indices)
+
+    def rebuild(self, term: Term, tiles: Mapping[str, Tile], change: Substitution) -> Tile:
+        """`term` again, on the new operands in `tiles`."""
+        self.origin = self.origin_of(term.result)
+        dtype = term.result.dtype
+        match term:
+            case Index():
+                return self.index(term.value.substitute(change.positions), dtype)
+            case Load():
+                return self.load(self.move_access(term.access, tiles, change))
+            case Pointwise(op="copy"):
+                return tiles[term.operands[0].name]  # A reduction spreads it again if it must.
+            case Pointwise():
+                return self._pointwise(term.op, tuple(tiles[t.name] for t in term.operands), dtype)
+            case Reduce():
+                over = change.axes(reduced_axes(term))
+                return self.reduce(term.combiner, tiles[term.operand.name], over)
+        return term.result

@@ -1,0 +1,148 @@
+"""Chooses each axis's role and tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+
+from ...ir.kernel import Axis, Role
+from .bounds import static_limit
+from .machine import Machine
+from .nest import Nest
+from .terms import Refusal
+
+# Padding up to this share of an axis is cheaper than a worse tile shape.
+_TOLERATED_PADDING = 1 / 8
+
+
+def grids(nest: Nest) -> Iterator[frozenset[str]]:
+    """Choices of the axes that go on the grid."""
+    pool = nest.pool
+    allowed = {
+        axis
+        for axis in nest.axes
+        if axis not in nest.reduced
+        and not pool.axes_of(nest.extent(axis))
+        # Were the axis empty, no block would be left to write a store that lacks it.
+        and (nest.extent(axis).constant or all(axis in store.axes for store in nest.stores))
+    }
+    if not nest.pinned <= allowed:
+        raise Refusal("a row's length depends on an axis that cannot go on the grid")
+    repeating = {
+        axis
+        for axis in allowed - nest.pinned
+        if any(axis not in reduction.result.axes for reduction in nest.reductions)
+    }
+    yield frozenset(allowed - repeating)
+    if repeating:  # Each block along these repeats a reduction, which is fine if that is small.
+        yield frozenset(allowed)
+
+
+def tile_axes(
+    nest: Nest, machine: Machine, grid: frozenset[str], hold: int, lanes: int
+) -> list[Axis]:
+    """Holds axes whole within `hold` lanes, then grows the other tiles toward `lanes`."""
+    tiler = _Tiler(nest, machine, grid)
+    tiler.loop_beyond(hold)
+    tiler.make_runs(hold)
+    tiler.grow(lanes, hold)
+    return tiler.axes()
+
+
+class _Tiler:
+    def __init__(self, nest: Nest, machine: Machine, grid: frozenset[str]) -> None:
+        self._nest = nest
+        self._machine = machine
+        innermost = {max(span, key=nest.axes.index) for span in nest.spans if span} - nest.pinned
+        self._least = {a: machine.inner_tile_multiple if a in innermost else 1 for a in nest.axes}
+        self._whole = {axis: self._whole_tile(axis) for axis in nest.axes}
+        self._roles = {
+            axis: Role.GRID if axis in grid else Role.HELD if self._whole[axis] else Role.LOOP
+            for axis in nest.axes
+        }
+        self._tiles = {
+            axis: self._whole[axis] if role is Role.HELD else self._least[axis]
+            for axis, role in self._roles.items()
+        }
+
+    def _whole_tile(self, axis: str) -> int:
+        """The tile that covers the axis, or 0 if none is sure to."""
+        limit = static_limit(self._nest.extent(axis), self._nest.pool.extents)
+        return 0 if limit is None else self._round_up(axis, limit)
+
+    def _round_up(self, axis: str, lanes: int) -> int:
+        if self._machine.power_of_two_tiles:
+            lanes = 1 << (lanes - 1).bit_length()
+        return max(1, -(-lanes // self._least[axis])) * self._least[axis]
+
+    def _lanes(self, axes: Iterable[str]) -> int:
+        return math.prod(self._tiles[axis] for axis in axes)
+
+    def _largest_with(self, axis: str) -> int:
+        return max((self._lanes(span) for span in self._nest.spans if axis in span), default=1)
+
+    def _steps(self, axis: str) -> int:
+        return -(-self._nest.length(axis) // self._tiles[axis])
+
+    def _blocks(self) -> int:
+        return math.prod(self._steps(a) for a, role in self._roles.items() if role is Role.GRID)
+
+    def loop_beyond(self, hold: int) -> None:
+        for axis, role in self._roles.items():
+            if role is Role.HELD and self._largest_with(axis) > hold:
+                self._roles[axis], self._tiles[axis] = Role.LOOP, self._least[axis]
+
+    def _doubled(self, axis: str, limit: int) -> int | None:
+        """The next larger tile, if there is one that keeps every value within `limit` lanes."""
+        tile = self._tiles[axis]
+        larger = min(2 * tile, self._whole[axis] or 2 * tile)
+        if larger == tile or axis in self._nest.pinned:
+            return None
+        return larger if self._largest_with(axis) // tile * larger <= limit else None
+
+    def make_runs(self, limit: int) -> None:
+        """Gives each large stream a long enough run along the axis where it is contiguous."""
+        nest = self._nest
+        largest = nest.elements(nest.streams[0].axes)
+        wanted: dict[str, int] = {}
+        for stream in nest.streams:
+            if (axis := stream.contiguous_axis) and 8 * nest.elements(stream.axes) >= largest:
+                wanted[axis] = max(wanted.get(axis, 1), self._machine.run_bytes // stream.itemsize)
+        while wanted:
+            axis = min(wanted, key=self._tiles.__getitem__)
+            larger = self._doubled(axis, limit) if self._tiles[axis] < wanted[axis] else None
+            if larger is None:
+                del wanted[axis]
+            else:
+                self._tiles[axis] = larger
+
+    def grow(self, lanes: int, hold: int) -> None:
+        machine = self._machine
+        enough_blocks = machine.cores * machine.blocks_per_core
+        for padding in (_TOLERATED_PADDING, 1.0):
+            for axis in reversed(self._nest.axes):
+                limit = lanes if padding < 1 else lanes // 2
+                if self._roles[axis] is Role.LOOP:  # Fewer blocks must each keep more in flight.
+                    limit = min(hold, max(limit, limit * enough_blocks // self._blocks()))
+                length = self._nest.length(axis)
+                while (
+                    larger := self._doubled(axis, limit)
+                ) and -length % larger <= padding * length:
+                    if (
+                        self._roles[axis] is Role.GRID
+                        and self._blocks() < 2 * enough_blocks
+                        and self._largest_with(axis) >= machine.min_tile_elements
+                    ):
+                        break
+                    self._tiles[axis] = larger
+
+    def axes(self) -> list[Axis]:
+        axes = []
+        for name, role in self._roles.items():
+            tile, extent = self._tiles[name], self._nest.extent(name)
+            if role is Role.LOOP and tile == self._whole[name]:
+                role = Role.HELD
+            elif role is not Role.HELD and extent.constant:  # The same steps, with least padding.
+                tile = self._round_up(name, -(-extent.constant // self._steps(name)))
+            axes.append(Axis(name, extent, tile, role))
+        return axes
