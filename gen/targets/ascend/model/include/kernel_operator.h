@@ -24,6 +24,14 @@
 #define KERNEL_TASK_TYPE_DEFAULT(type) \
   static_assert(type == KERNEL_TYPE_AIV_ONLY, "the CPU model has vector cores only")
 
+// Built-in variables of the device's compiler.
+constexpr struct {
+  operator int64_t() const { return ascend_model::BlockIndex(); }
+} block_idx;
+constexpr struct {
+  operator int64_t() const { return ascend_model::BlockCount(); }
+} block_num;
+
 enum KernelMetaType {
   KERNEL_TYPE_AIV_ONLY,
   KERNEL_TYPE_AIC_ONLY,

@@ -7,7 +7,8 @@ namespace ascend_model {
 int64_t BlockIndex() { return core->block.index; }
 int64_t BlockCount() { return core->block.count; }
 
-Core::Core(const Block& to_run, double start) : block(to_run), pipeline(to_run.core, start) {
+Core::Core(const Block& to_run, double start)
+    : block(to_run), pipeline(to_run.core, start, to_run.auto_sync) {
   for (int id = 0; id < kMemoryCount; ++id) {
     LocalMemory& memory = memories[id];
     memory.name = kMemories[id].name;

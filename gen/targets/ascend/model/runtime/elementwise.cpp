@@ -279,7 +279,6 @@ void SelectPiece(const Piece& piece, int64_t first_bit, const Layout& dst, const
 void Elementwise(Call call, VectorOp op, Extent extent, Operand dst, Operand a, Operand b,
                  uint64_t scalar) {
   Enter(call);
-  core->MemoryOf(*dst.tensor);
   const DType dtype = dst.tensor->dtype;
   const OpFacts facts = FactsOf(op);
   RequireType(dtype, facts.types);
@@ -317,6 +316,7 @@ void CompareLanes(Call call, CMPMODE mode, Extent extent, const LocalRef& dst, O
   if (extent.counted) {
     extent.count -= extent.count % static_cast<int64_t>(per_repeat);
   } else {
+    RequireNormalMaskMode();
     extent = {per_repeat, extent.count, true};
   }
   const Lanes lanes(extent, {a, b});

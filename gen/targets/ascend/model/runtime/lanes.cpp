@@ -161,6 +161,10 @@ void Lanes::Issue(double cycles_per_repeat) const {
     core->pipeline.Issue(PIPE_V, kCosts.vector_start + repeats * cycles_per_repeat);
 }
 
+void RequireNormalMaskMode() {
+  if (core->counter_mode) Fault("illegal mode", "ignores the mask, so it needs SetMaskNorm first");
+}
+
 void RequireApart(const Footprint& written, const Footprint& read) {
   if (written.Overlaps(read)) Fault("illegal aliasing", "has a destination that overlaps a source");
 }

@@ -53,6 +53,7 @@ class Lanes {
   bool counted_;
 };
 
+void RequireNormalMaskMode();
 void RequireApart(const Footprint& written, const Footprint& read);
 
 // Sets `tainted[i]` if element i has an uninitialised bit, and returns whether any has.

@@ -8,15 +8,19 @@ std::string NameOf(HardEvent event) {
   return std::string(kPipes[SourceOf(event)].name) + "_" + kPipes[TargetOf(event)].name;
 }
 
-Pipeline::Pipeline(int core, double start) : core_(core) {
+Pipeline::Pipeline(int core, double start, bool trusts_issue_order)
+    : core_(core), trusts_issue_order_(trusts_issue_order) {
   free_at_.fill(start);
   done_at_.fill(start);
 }
 
 bool Pipeline::Completed(pipe_t earlier, int64_t number, pipe_t later) const {
-  if (earlier == PIPE_S) return later == PIPE_S || known_[later][PIPE_S] >= number;
-  // The scalar pipe issues every instruction, so what it has waited for precedes them all.
-  return std::max(known_[later][earlier], known_[PIPE_S][earlier]) >= number;
+  return (earlier == PIPE_S && later == PIPE_S) || KnownTo(later, earlier) >= number;
+}
+
+int64_t Pipeline::KnownTo(pipe_t pipe, pipe_t other) const {
+  const bool through_scalar = trusts_issue_order_ && other != PIPE_S;
+  return std::max(known_[pipe][other], through_scalar ? known_[PIPE_S][other] : 0);
 }
 
 void Pipeline::Issue(pipe_t pipe, double cycles) {
@@ -38,10 +42,10 @@ void Pipeline::Issue(pipe_t pipe, double cycles) {
 }
 
 Pipeline::Signal Pipeline::Snapshot(pipe_t pipe) const {
-  Signal signal = {known_[pipe], std::max({done_at_[pipe], free_at_[pipe], free_at_[PIPE_S]}),
-                   whereabouts.call};
+  Signal signal = {
+      {}, std::max({done_at_[pipe], free_at_[pipe], free_at_[PIPE_S]}), whereabouts.call};
   for (int other = 0; other < kPipeCount; ++other) {
-    if (other != PIPE_S) signal.clock[other] = std::max(signal.clock[other], known_[PIPE_S][other]);
+    signal.clock[other] = KnownTo(pipe, pipe_t(other));
   }
   signal.clock[pipe] = issued_[pipe];
   return signal;

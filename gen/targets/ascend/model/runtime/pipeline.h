@@ -37,7 +37,9 @@ std::string NameOf(HardEvent event);
 
 class Pipeline {
  public:
-  Pipeline(int core, double start);
+  // The scalar pipe issues every instruction, so what it has waited for should precede them all.
+  // Hand-written kernels lean on that, but it is not among the documented orders.
+  Pipeline(int core, double start, bool trusts_issue_order);
 
   // Instructions are numbered from 1 on each pipe.
   int64_t NextNumber(pipe_t pipe) const { return issued_[pipe] + 1; }
@@ -61,10 +63,12 @@ class Pipeline {
     Call call;
   };
 
+  int64_t KnownTo(pipe_t pipe, pipe_t other) const;
   Signal Snapshot(pipe_t pipe) const;
   void Receive(pipe_t pipe, const Signal& signal);
 
   int core_;
+  bool trusts_issue_order_;
   Clock issued_ = {};
   std::array<Clock, kPipeCount> known_ = {};  // when each pipe's next instruction starts
   std::array<double, kPipeCount> free_at_, done_at_;

@@ -58,6 +58,7 @@ void TransposeRepeat(const BlockList& dst, const BlockList& src, int64_t dst_off
 void BroadcastBlocks(Call call, int64_t repeats, Operand dst, const LocalRef& src) {
   Enter(call);
   RequireType(src.dtype, kMovableTypes);
+  RequireNormalMaskMode();
   const int size = SizeOf(src.dtype), per_block = kBlockBytes / size;
   const Lanes lanes({static_cast<uint64_t>(kRepeatBytes / size), repeats, true}, {dst});
   if (repeats == 0) return;

@@ -41,6 +41,7 @@ enum class HardEvent : uint8_t {
 };
 
 enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
+enum class Hardware : uint8_t { UB };
 using QuePosition = TPosition;
 using TEventID = int8_t;
 

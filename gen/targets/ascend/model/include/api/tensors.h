@@ -10,7 +10,7 @@ class LocalTensor {
  public:
   using PrimType = T;
 
-  LocalTensor() = default;
+  LocalTensor() : LocalTensor(ascend_model::LocalRef()) {}
   LocalTensor(TPosition position, uint32_t address, uint32_t count, ASCEND_MODEL_SITE)
       : LocalTensor(
             ascend_model::PlaceTensor({"LocalTensor", site}, position, address, count * kBytes)) {}
@@ -44,6 +44,34 @@ class LocalTensor {
 
  private:
   static constexpr int64_t kBytes = sizeof(T);
+};
+
+// Places tensors one after another, for kernels that have no TPipe.
+template <Hardware memory = Hardware::UB>
+class LocalMemAllocator {
+ public:
+  template <TPosition position, typename T>
+  LocalTensor<T> Alloc(uint32_t count, ASCEND_MODEL_SITE) {
+    const uint32_t address = next_, bytes = AlignUp(count * sizeof(T), ONE_BLK_SIZE);
+    next_ += bytes;
+    return LocalTensor<T>(position, address, bytes / sizeof(T), site);
+  }
+  template <TPosition position, typename T, uint32_t count>
+  LocalTensor<T> Alloc(ASCEND_MODEL_SITE) {
+    return Alloc<position, T>(count, site);
+  }
+  template <typename T>
+  LocalTensor<T> Alloc(uint32_t count, ASCEND_MODEL_SITE) {
+    return Alloc<TPosition::VECCALC, T>(count, site);
+  }
+  template <typename T, uint32_t count>
+  LocalTensor<T> Alloc(ASCEND_MODEL_SITE) {
+    return Alloc<T>(count, site);
+  }
+  uint32_t GetCurAddr() const { return next_; }
+
+ private:
+  uint32_t next_ = 0;
 };
 
 template <typename T>
