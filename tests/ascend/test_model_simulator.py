@@ -13,6 +13,7 @@ SOURCE = """#include "kernel_operator.h"
 using namespace AscendC;
 
 // __global__ void commented_out(GM_ADDR x) {}
+template <int n> __global__ __aicore__ void generic(GM_ADDR x) {}
 extern "C" __global__ __aicore__ void twice(GM_ADDR from, GM_ADDR to, int64_t size,
                                             uint8_t buffers) {
   constexpr int64_t kTile = 2048;
@@ -128,7 +129,7 @@ def test_builds_are_cached_and_may_run_at_once(tmp_path, monkeypatch):
     ],
 )
 def test_what_the_device_rejects_does_not_compile(statement, message):
-    with pytest.raises(CheckError, match=rf"(?s)(?=.*twice\.cpp:11).*{message}"):
+    with pytest.raises(CheckError, match=rf"(?s)(?=.*twice\.cpp:12).*{message}"):
         build({"twice.cpp": SOURCE.replace("TPipe pipe;", f"TPipe pipe; {statement}")})
 
 

@@ -31,12 +31,15 @@ _KERNEL_FLAGS = (
     "-DASCENDC_CPU_DEBUG=1",
 )
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-_KERNEL_DEFINITION = re.compile(r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\)\s*\{")
+_KERNEL_DEFINITION = re.compile(
+    r"(\btemplate\b[^;{}]*?)?\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\)\s*\{"
+)
 
 
 def find_kernels(source: str) -> list[str]:
-    """The names of the `__global__` functions that `source` defines."""
-    return list(dict.fromkeys(_KERNEL_DEFINITION.findall(_COMMENT_OR_STRING.sub(" ", source))))
+    """The names of the `__global__` functions that `source` defines, templates aside."""
+    definitions = _KERNEL_DEFINITION.findall(_COMMENT_OR_STRING.sub(" ", source))
+    return list(dict.fromkeys(name for template, name in definitions if not template))
 
 
 def build_runtime() -> Path:
@@ -70,7 +73,7 @@ def build_library(sources: Mapping[str, str]) -> Path:
         if (kernels := find_kernels(text))
     }
     if not drivers:
-        raise CheckError(f"no __global__ kernel is defined in {', '.join(files) or 'no files'}")
+        raise CheckError(f"no __global__ kernel that is not a template is defined in {list(files)}")
     files |= drivers
     key = [_compiler(), *_KERNEL_FLAGS, _model_text("include"), *files, *files.values()]
     library = cache_path("ascend-kernels", *key)
