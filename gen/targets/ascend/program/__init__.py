@@ -1,0 +1,1 @@
+"""The target program: buffers, and instructions that declare their pipe, reads and writes."""
