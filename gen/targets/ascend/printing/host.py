@@ -1,0 +1,69 @@
+"""The host code that launches a plan, and the CMake file that builds it with the kernels."""
+
+from collections.abc import Iterator, Sequence
+
+from .....ir.expr import ZERO, Expr
+from .....ir.kernel import Buffer
+from .....ir.names import Namer
+from .....ir.plan import Plan, Requirement
+from ....render import render
+from ..hardware import MAX_GAP_BYTES, NPU_ARCH
+from ..program.statements import Instruction, Program, Runs, walk
+from .scalars import condition, expression
+
+_SCRATCH_ALIGNMENT = 512  # Copies are fastest from addresses aligned to this.
+
+
+def host_files(
+    plan: Plan, programs: Sequence[Program], grids: Sequence[Expr], kernel_files: Sequence[str]
+) -> dict[str, str]:
+    sizes = [size.name for size in plan.sizes]
+    passed = (*plan.inputs, *plan.constants, *plan.outputs)
+    names = Namer([*sizes, *(buffer.name for buffer in (*passed, *plan.scratch))])
+    files = Namer(file.removesuffix(".cpp") for file in kernel_files)
+    stem = files.unique(f"{plan.name}_host")
+    scratch, end = [], ZERO
+    for buffer in plan.scratch:
+        scratch.append((buffer, expression(end)))
+        end += buffer.type.nbytes.ceil_div(_SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT
+    requirements = [
+        *(Requirement(Expr.of(size), f"{size} must not be negative") for size in sizes),
+        *plan.requirements,
+        *dict.fromkeys(limit for program in programs for limit in _copy_limits(program)),
+    ]
+    context = {
+        "plan": plan,
+        "stem": stem,
+        "stream": names.unique("stream"),
+        "workspace": names.unique("workspace"),
+        "blocks": names.unique("blocks"),
+        "sizes": sizes,
+        "pointers": [(b, b in plan.outputs, _has_elements(b)) for b in passed],
+        "constants": [(buffer, list(data)) for buffer, data in plan.constants.items()],
+        "scratch": scratch,
+        "workspace_bytes": expression(end),
+        "refusals": [(condition([-r.margin - 1]), r.reason) for r in requirements],
+        "launches": list(zip(plan.kernels, programs, map(expression, grids), strict=True)),
+        "kernel_files": kernel_files,
+        "npu_arch": NPU_ARCH,
+    }
+    return {
+        f"{stem}.h": render("ascend/host.h.j2", **context),
+        f"{stem}.cpp": render("ascend/host.cpp.j2", **context),
+        "CMakeLists.txt": render("ascend/CMakeLists.txt.j2", **context),
+    }
+
+
+def _copy_limits(program: Program) -> Iterator[Requirement]:
+    for statement in walk(program.body):
+        if isinstance(statement, Instruction) and isinstance(statement.shape, Runs):
+            pitch = statement.shape.global_pitch * statement.target.element.size
+            if pitch.constant is None:
+                reason = f"rows of {pitch} bytes are too far apart for one copy; the limit is 4 GiB"
+                yield Requirement(MAX_GAP_BYTES - pitch, reason)
+
+
+def _has_elements(buffer: Buffer) -> str:
+    """The test for that, or nothing if it always has."""
+    numel = buffer.type.numel
+    return "" if numel.constant else condition([numel - 1])
