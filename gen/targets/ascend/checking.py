@@ -1,0 +1,39 @@
+"""Compiles a kernel's file as it stands, with the tools that this machine has."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from ....ir.errors import CheckError
+from ..base import Compiled
+from .hardware import BLOCK_BYTES, NPU_ARCH, UNIFIED_BYTES, round_up
+from .model_build import build_library, find_kernels
+
+_INIT_BUFFER = re.compile(r"\.InitBuffer\(\s*\w+,\s*(?:(\d+),\s*)?(\d+)\)")
+
+
+def check_kernel(name: str, file: str, text: str) -> list[Compiled]:
+    if name not in find_kernels(text):
+        raise CheckError(f"{file} does not define the kernel {name}")
+    build_library({file: text})
+    reserved = _INIT_BUFFER.findall(text)
+    nbytes = sum(int(slots or 1) * round_up(int(size), BLOCK_BYTES) for slots, size in reserved)
+    if nbytes > UNIFIED_BYTES:
+        raise CheckError(f"{file} reserves {nbytes} bytes of a unified buffer of {UNIFIED_BYTES}")
+    tools = ["g++"]
+    if bisheng := shutil.which("bisheng"):
+        _compile_for_device(bisheng, file, text)
+        tools.append("bisheng")
+    return [Compiled(name, tool, {"ub_bytes": nbytes}) for tool in tools]
+
+
+def _compile_for_device(bisheng: str, file: str, text: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="codegen-bisheng-") as folder:
+        source = Path(folder, Path(file).stem + ".asc")  # The suffix selects the language.
+        source.write_text(text, encoding="utf-8")
+        command = [bisheng, f"--npu-arch={NPU_ARCH}", "-c", source.name, "-o", "kernel.o"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
+    if done.returncode:
+        raise CheckError(f"bisheng rejected {file}:\n{done.stderr.strip()}")

@@ -1,0 +1,108 @@
+"""Reductions: fold halves together, which is pairwise and so accurate, then finish each row."""
+
+import math
+from dataclasses import dataclass
+
+from .....ir import kernel as k
+from .....ir.expr import ZERO, Expr
+from ..hardware import Element, round_up
+from ..program.values import Apply, Number, Read, View
+from .arithmetic import BINARY
+from .forms import as_lanes
+from .layout import BLOCK_LANES, LANES, ON_CHIP, dense_strides
+from .vector import Strided, lanewise, reduce_rows
+from .workspace import Lanes, Value, Workspace
+
+_ROW_REDUCTIONS = {"sum": "WholeReduceSum", "max": "WholeReduceMax", "min": "WholeReduceMin"}
+
+
+@dataclass(frozen=True)
+class _Partial:
+    """What is left to combine, with a dim for each axis of the operand."""
+
+    view: View
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    is_operand: bool = False
+
+
+def reduce(space: Workspace, op: k.Reduce) -> Value:
+    name, element = op.result.name, ON_CHIP[op.result.dtype]
+    value = space.values[op.operand.name]
+    layout, kept = space.layouts.of(op.operand.axes), space.layouts.of(op.result.axes)
+    if layout == kept:
+        return value
+    operand = as_lanes(space, value, layout, element, f"{name}_operand")
+    result = space.new(name, kept, element)
+    result_strides = tuple(kept.strides.get(axis, 0) for axis in layout.axes)
+    partial = _Partial(operand.view, layout.shape, tuple(layout.strides.values()), is_operand=True)
+    if element is Element.INT64:
+        _lane_by_lane(space, op, result, layout.axes, partial)
+        return result
+    *outer, last = (dim for dim, axis in enumerate(layout.axes) if axis not in kept.axes)
+    for dim in outer:
+        partial = _fold(space, op, partial, dim, 1)
+    if last < len(layout.axes) - 1:
+        _fold(space, op, partial, last, 1, Strided(result.view, result_strides))
+    elif element is Element.FLOAT and op.combiner in _ROW_REDUCTIONS:
+        partial = _fold(space, op, partial, last, LANES)
+        target, source = (
+            Strided(result.view, result_strides),
+            Strided(partial.view, partial.strides),
+        )
+        reduce_rows(space.code, _ROW_REDUCTIONS[op.combiner], partial.shape, target, source)
+    else:
+        _lane_by_lane(space, op, result, layout.axes, _fold(space, op, partial, last, BLOCK_LANES))
+    return result
+
+
+def _fold(
+    space: Workspace,
+    op: k.Reduce,
+    partial: _Partial,
+    dim: int,
+    unit: int,
+    final: Strided | None = None,
+) -> _Partial:
+    """Halves `dim`, in multiples of `unit`, until at most one unit is left; that is in `final`."""
+    code, instruction = space.code, BINARY[k.COMBINING_OP[op.combiner]]
+    while (size := partial.shape[dim]) > unit or final:
+        half = max(unit, size // (2 * unit) * unit)
+        shape = _resized(partial.shape, dim, half)
+        low = target = Strided(partial.view, partial.strides)
+        if final and half == unit:
+            target, final = final, None
+        elif partial.is_operand:
+            padded = (*shape[:-1], round_up(shape[-1], BLOCK_LANES))
+            room = code.temporary(f"{op.result.name}_parts", low.view.element, math.prod(padded))
+            target = Strided(room, dense_strides(padded))
+        if size < 2 * half and target is not low:
+            lanewise(code, "Muls", shape, target, low, 1)
+            low = target
+        for start in range(half, size, half):
+            high = Strided(partial.view[start * partial.strides[dim]], partial.strides)
+            piece = _resized(shape, dim, min(half, size - start))
+            lanewise(code, instruction, piece, target, low, high)
+            low = target
+        partial = _Partial(target.view, shape, target.strides)
+    return partial
+
+
+def _resized(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:
+    return *shape[:dim], size, *shape[dim + 1 :]
+
+
+def _lane_by_lane(
+    space: Workspace, op: k.Reduce, result: Lanes, axes: tuple[str, ...], partial: _Partial
+) -> None:
+    element, kept = result.element, result.layout.axes
+    sizes = dict(zip(axes, partial.shape, strict=True))
+    with space.each_lane(space.whole(kept)) as outer:
+        total = result.view[result.layout.offset(outer)]
+        space.code.set(total, Number(k.identity(op.combiner, op.result.dtype), element))
+        bounds = {axis: (ZERO, Expr.of(size)) for axis, size in sizes.items() if axis not in kept}
+        with space.each_lane(bounds) as inner:
+            steps = zip(axes, partial.strides, strict=True)
+            offset = sum(((outer | inner)[axis] * stride for axis, stride in steps), ZERO)
+            operands = Read(total), Read(partial.view[offset])
+            space.code.set(total, Apply(k.COMBINING_OP[op.combiner], element, operands))

@@ -1,0 +1,54 @@
+"""Runs a plan's emitted kernels on the CPU model."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ....ir.plan import Plan
+from ..base import Sources
+from .simulator import Launch, Report, build
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+class ModelledPlan:
+    """A `Simulator`. `run` does the same, and returns the modelled time and pipe shares."""
+
+    def __init__(self, plan: Plan, sources: Sources, cores: int) -> None:
+        self._plan = plan
+        self._cores = cores
+        files = {kernel.file: kernel.text for kernel in sources.kernels}
+        self._executable = build(files) if files else None
+
+    def __call__(self, buffers: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
+        self.run(buffers, sizes)
+
+    def run(
+        self,
+        buffers: Mapping[str, NDArray[Any]],
+        sizes: Mapping[str, int],
+        trace: Path | None = None,
+    ) -> Report | None:
+        """None if there is no kernel to run."""
+        plan = self._plan
+        launches = [
+            Launch(
+                kernel.name,
+                min(kernel.blocks.evaluate(sizes), self._cores),
+                (*(buffer.name for buffer in kernel.buffers), *(sizes[s] for s in kernel.sizes)),
+            )
+            for kernel in plan.kernels
+        ]
+        if self._executable is None:
+            return None
+        return self._executable.run(
+            [launch for launch in launches if launch.blocks > 0],
+            buffers,
+            outputs=[buffer.name for buffer in plan.outputs],
+            scratch=[buffer.name for buffer in plan.scratch],
+            cores=self._cores,
+            trace=trace,
+        )

@@ -1,0 +1,94 @@
+"""The Ascend back end: kernel level, instructions, memory, synchronisation, C++."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ....ir.kernel import Kernel, Load, Section, Store, walk
+from ....ir.plan import Plan
+from ...schedule.machine import Machine
+from ..base import Compiled, KernelSource, Simulator, Sources
+from .hardware import UNIFIED_BYTES, VECTOR_CORES
+from .lower import NATIVE_OPS, lower
+from .memory import place
+from .printing.formatting import formatted
+from .printing.host import host_files
+from .printing.kernel import describe, kernel_text
+from .program.statements import Program
+from .sync import synchronise
+
+if TYPE_CHECKING:
+    from ...bundle import Manifest
+
+
+def compile_kernel(kernel: Kernel) -> Program:
+    return synchronise(place(lower(kernel)))
+
+
+@dataclass(frozen=True)
+class AscendTarget:
+    arch: str
+    name = "ascend"
+    simulated_by = "the CPU model of the AscendC API"
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Machine(
+            native_ops=NATIVE_OPS,
+            cores=VECTOR_CORES[self.arch],
+            blocks_per_core=4,  # Blocks follow one another, and the first and last overlap nothing.
+            tile_elements=8192,
+            max_tile_elements=16384,
+            min_tile_elements=1024,
+            run_bytes=256,
+            vector_bytes=0,
+            power_of_two_tiles=False,
+            inner_tile_multiple=8,
+            max_sections=1,
+            bytes_per_us=1.6e6,
+            launch_us=3.0,
+            lane_ops_per_us=100_000.0,
+        )
+
+    def fits(self, section: Section) -> bool:
+        accesses = [op.access for op in walk(section.body) if isinstance(op, Load | Store)]
+        buffers = tuple(dict.fromkeys(access.buffer for access in accesses))
+        named = [access.offset for access in accesses] + [axis.extent for axis in section.axes]
+        sizes = {symbol for value in named for symbol in value.symbols} - set(section.axis)
+        trial = Kernel("", buffers, (), tuple(sorted(sizes)), (section,), ())
+        return place(lower(trial)).unified_bytes <= UNIFIED_BYTES
+
+    def emit(self, plan: Plan) -> Sources:
+        programs = [compile_kernel(kernel) for kernel in plan.kernels]
+        grids = [kernel.blocks.min(self.machine.cores) for kernel in plan.kernels]
+        files = {
+            f"{kernel.name}.cpp": kernel_text(program, describe(kernel, program, self.arch))
+            for kernel, program in zip(plan.kernels, programs, strict=True)
+        }
+        host = host_files(plan, programs, grids, list(files))
+        texts = formatted(files | {name: text for name, text in host.items() if ".txt" not in name})
+        kernels = (
+            KernelSource(file, texts[file], str(grid), {"ub_bytes": program.unified_bytes})
+            for file, grid, program in zip(files, grids, programs, strict=True)
+        )
+        return Sources(tuple(kernels), {name: texts.get(name, host[name]) for name in host})
+
+    def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
+        from .checking import check_kernel
+
+        return [
+            compiled
+            for kernel in manifest.kernels
+            for compiled in check_kernel(kernel.name, kernel.file, files[kernel.file])
+        ]
+
+    def simulator(self, plan: Plan) -> Simulator:
+        from .modelling import ModelledPlan
+
+        return ModelledPlan(plan, self.emit(plan), self.machine.cores)
+
+
+TARGETS = [AscendTarget(arch) for arch in VECTOR_CORES]
