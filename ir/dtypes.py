@@ -81,6 +81,10 @@ class DType(StrEnum):
         return 2.0 ** (1 - _FLOATS[self][0])
 
     @property
+    def smallest_normal(self) -> float:
+        return 2.0 ** (2 - _FLOATS[self][1])
+
+    @property
     def numpy(self) -> np.dtype[Any]:
         import ml_dtypes
         import numpy as np

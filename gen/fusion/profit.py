@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
+from ...ir.errors import ArgumentError
 from ...ir.graph import Graph, Node
 from ...ir.kernel import Buffer
 from ...ir.names import Namer
@@ -29,6 +30,19 @@ class FusionOptions:
     rules: Sequence[Rule] = RULES
     max_ops: int = MAX_OPS
     recompute: bool = True
+
+    @staticmethod
+    def without(names: Collection[str]) -> FusionOptions:
+        """The defaults, less the named rules. `-` may stand for a space."""
+        known = {name.replace("-", " "): name for name in (*(r.name for r in RULES), RECOMPUTE)}
+        try:
+            off = {known[name.replace("-", " ")] for name in names}
+        except KeyError as error:
+            listed = ", ".join(known.values())
+            raise ArgumentError(f"there is no fusion rule {error}; choose from {listed}") from None
+        return FusionOptions(
+            [r for r in RULES if r.name not in off], recompute=RECOMPUTE not in off
+        )
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,12 @@ def _is_narrow(dtype: DType) -> bool:
     return dtype.is_float and dtype is not DType.F32
 
 
-def _picks(node: Node) -> bool:
+def picks(node: Node) -> bool:
     """Whether each element of the result is, but for its sign, an element of an operand."""
     return node.op.op in _PICKING or isinstance(node.op, View | Concat | Gather)
 
 
-def _jumps(node: Node) -> bool:
+def jumps(node: Node) -> bool:
     """Whether the smallest change in an operand can change the result by a whole step."""
     if isinstance(node.op, Cast):
         return not node.type.dtype.is_float
@@ -47,7 +47,7 @@ def _is_exact(graph: Graph, node: Node) -> bool:
     dtype = node.type.dtype
     if isinstance(node.op, Full | Tensor):
         return True
-    return _picks(node) and all(
+    return picks(node) and all(
         graph.types[arg].dtype in (dtype, DType.BOOL) or isinstance(node.op, Gather)
         if isinstance(arg, str)
         else dtype.round(arg) == arg
@@ -61,11 +61,11 @@ def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
     rounded, approximate = set(), set()
     for node in reversed(graph.nodes):
         name, narrow = node.name, _is_narrow(node.type.dtype)
-        if _jumps(node) or (narrow and name in seen and _picks(node)):
+        if jumps(node) or (narrow and name in seen and picks(node)):
             seen.update(node.operands)
         if narrow and (name in seen or isinstance(node.op, Cast)) and not _is_exact(graph, node):
             rounded.add(name)
-        if _jumps(node) or (name in seen_in_full and name not in rounded):
+        if jumps(node) or (name in seen_in_full and name not in rounded):
             seen_in_full.update(node.operands)
         else:
             approximate.add(name)

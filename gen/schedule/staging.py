@@ -105,15 +105,17 @@ class _Stager:
             for job in [*own, *jobs]
             if not job.axes <= inside
         ]
+        stores = [j.work for j in jobs if j.axes <= inside and isinstance(j.work, Store)]
         for level in range(last + 1):
             for term in terms:
                 if self._level[term.result.name] == level and self._is_ready(term, scope):
                     ops.append(self._emit(term, scope))
+                    ops += (self._store(s, scope) for s in stores if s.value is term.result)
+                    stores = [store for store in stores if store.value is not term.result]
             due = [job for job, when in pending if when == level]
             for axis in dict.fromkeys(self._next_axis(job, inside) for job in due):
                 together = [job for job in due if self._next_axis(job, inside) == axis]
                 ops.append(self._loop(axis, together, inside, scope))
-        stores = (job.work for job in jobs if job.axes <= inside and isinstance(job.work, Store))
         return ops + [self._store(store, scope) for store in stores]
 
     def _needed(self, jobs: Iterable[_Job], scope: _Scope) -> list[Term]:

@@ -26,6 +26,7 @@ class KernelSource:
     text: str
     grid: str  # The blocks launched, as a Python expression in the run-time sizes.
     options: Mapping[str, int | bool] = field(default_factory=dict)  # For its compiler or launch.
+    size_type: str = "i64"  # How it takes a run-time size.
 
 
 @dataclass(frozen=True)

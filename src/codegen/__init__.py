@@ -1,1 +1,62 @@
 """Turn a typed tensor op graph into fused, readable kernel source."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .gen.api import check, compile, emit, simulate
+from .gen.bundle import Bundle
+from .gen.bundle_folder import read_bundle, write_bundle
+from .gen.fusion.profit import FusionOptions
+from .gen.importers import load, save
+from .ir.builder import Builder, Value
+from .ir.errors import (
+    ArgumentError,
+    CheckError,
+    CodegenError,
+    GraphError,
+    MissingToolError,
+    UnsupportedError,
+)
+from .ir.graph import Graph
+
+if TYPE_CHECKING:
+    from .gen.importers.pytorch import from_torch
+    from .gen.running.verification import verify
+
+__all__ = [
+    "ArgumentError",
+    "Builder",
+    "Bundle",
+    "CheckError",
+    "CodegenError",
+    "FusionOptions",
+    "Graph",
+    "GraphError",
+    "MissingToolError",
+    "UnsupportedError",
+    "Value",
+    "check",
+    "compile",
+    "emit",
+    "from_torch",
+    "load",
+    "read_bundle",
+    "save",
+    "simulate",
+    "verify",
+    "write_bundle",
+]
+
+# These need torch or NumPy, which take longer to import than a graph takes to emit.
+_ON_DEMAND = {"from_torch": ".gen.importers.pytorch", "verify": ".gen.running.verification"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        return getattr(import_module(_ON_DEMAND[name], __name__), name)
+    except ModuleNotFoundError as error:
+        raise MissingToolError(
+            f"codegen.{name} needs {error.name}: pip install {error.name}"
+        ) from None

@@ -1,0 +1,114 @@
+"""A bundle: kernels, the host code that runs them, and a manifest that lists both."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from ..ir.kernel import Buffer
+from ..ir.plan import Plan
+from .constants import CONSTANTS_FILE, constants_file
+from .targets.base import Target
+
+MANIFEST = "manifest.json"
+
+# A manifest may have been edited, and its file names must not lead out of the bundle's folder.
+FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class TensorInfo(_Record):
+    name: str
+    label: str  # The graph's own name for it.
+    type: str
+
+
+class Argument(_Record):
+    name: str
+    kind: Literal["read", "write", "size"]
+    type: str
+
+
+class KernelInfo(_Record):
+    name: str
+    file: FileName
+    ops: list[str]
+    grid: str  # The blocks launched, as a Python expression in the run-time sizes.
+    arguments: list[Argument]
+    options: dict[str, bool | int]
+
+
+class Manifest(_Record):
+    format: Literal["codegen-bundle"]
+    version: Literal[1]
+    name: str
+    target: str
+    arch: str
+    sizes: list[str]
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
+    scratch: list[TensorInfo]
+    constants: list[TensorInfo]
+    kernels: list[KernelInfo]  # In the order that they run.
+    files: list[FileName]  # All but the manifest.
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    files: dict[str, str]
+    data: dict[str, bytes] = field(default_factory=dict)  # The files that are not text.
+
+    @property
+    def kernels(self) -> list[KernelInfo]:
+        return self.manifest.kernels
+
+    @property
+    def contents(self) -> Mapping[str, bytes]:
+        return self.data | {name: text.encode() for name, text in self.files.items()}
+
+
+def make_bundle(plan: Plan, target: Target) -> Bundle:
+    sources = target.emit(plan)
+    files = {**{source.file: source.text for source in sources.kernels}, **sources.host}
+    data = {CONSTANTS_FILE: constants_file(plan)} if plan.constants else {}
+
+    def describe(*buffers: Buffer) -> list[TensorInfo]:
+        return [TensorInfo(name=b.name, label=b.label, type=str(b.type)) for b in buffers]
+
+    kernels = [
+        KernelInfo(
+            name=kernel.name,
+            file=source.file,
+            ops=list(kernel.ops),
+            grid=source.grid,
+            arguments=[
+                *(Argument(name=b.name, kind="read", type=str(b.type)) for b in kernel.reads),
+                *(Argument(name=b.name, kind="write", type=str(b.type)) for b in kernel.writes),
+                *(Argument(name=size, kind="size", type=source.size_type) for size in kernel.sizes),
+            ],
+            options=dict(source.options),
+        )
+        for kernel, source in zip(plan.kernels, sources.kernels, strict=True)
+    ]
+    manifest = Manifest(
+        format="codegen-bundle",
+        version=1,
+        name=plan.name,
+        target=target.name,
+        arch=target.arch,
+        sizes=[size.name for size in plan.sizes],
+        inputs=describe(*plan.inputs),
+        outputs=describe(*plan.outputs),
+        scratch=describe(*plan.scratch),
+        constants=describe(*plan.constants),
+        kernels=kernels,
+        files=[*files, *data],
+    )
+    return Bundle(manifest, files | {MANIFEST: manifest.model_dump_json(indent=2) + "\n"}, data)

@@ -1,0 +1,90 @@
+"""Bundles on disk: writing one without harming other files, reading one, and comparing two."""
+
+import difflib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ..ir.errors import ArgumentError
+from .bundle import MANIFEST, Bundle, Manifest
+from .constants import CONSTANTS_FILE
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        return Manifest.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        raise ArgumentError(f"{folder} is not a bundle: it has no {MANIFEST}") from None
+    except UnicodeDecodeError:
+        raise ArgumentError(f"{path} is not UTF-8 text") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "the file"
+        raise ArgumentError(
+            f"{path} is not a bundle's manifest ({where}: {problem['msg']})"
+        ) from None
+
+
+def _owned_files(folder: Path) -> list[str]:
+    """What an earlier `write_bundle` put there."""
+    return [*_read_manifest(folder).files, MANIFEST] if (folder / MANIFEST).exists() else []
+
+
+def read_bundle(folder: str | os.PathLike[str]) -> Bundle:
+    folder = Path(folder)
+    manifest = _read_manifest(folder)
+    files, data = {}, {}
+    for name in dict.fromkeys([*manifest.files, *(k.file for k in manifest.kernels), MANIFEST]):
+        try:
+            if name == CONSTANTS_FILE:
+                data[name] = (folder / name).read_bytes()
+            else:
+                files[name] = (folder / name).read_text(encoding="utf-8-sig")
+        except FileNotFoundError:
+            raise ArgumentError(f"{folder / name} is in the manifest, but is missing") from None
+        except UnicodeDecodeError:
+            raise ArgumentError(f"{folder / name} is not UTF-8 text") from None
+    return Bundle(manifest, files, data)
+
+
+def write_bundle(bundle: Bundle, folder: str | os.PathLike[str]) -> None:
+    """Replaces the bundle in `folder`, stale kernels too, and never a file that is someone else's.
+
+    Everything is written aside first, so a full disk leaves the old bundle as it was.
+    """
+    folder, contents = Path(folder), bundle.contents
+    if folder.exists() and not folder.is_dir():
+        raise ArgumentError(f"{folder} is a file; the output must be a folder")
+    owned = _owned_files(folder)
+    for name, content in contents.items():
+        path = folder / name
+        if path.is_dir() or (name not in owned and path.exists() and path.read_bytes() != content):
+            raise ArgumentError(
+                f"{path} is not from an earlier bundle; move it or choose another folder"
+            )
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".codegen-", dir=folder) as aside:
+        for name, content in contents.items():
+            Path(aside, name).write_bytes(content)
+        for name in sorted(contents, key=lambda name: name == MANIFEST):
+            os.replace(Path(aside, name), folder / name)
+    for name in owned:
+        if name not in contents:
+            (folder / name).unlink(missing_ok=True)
+
+
+def diff_bundle(bundle: Bundle, folder: str | os.PathLike[str]) -> Iterator[str]:
+    """The lines of a unified diff from `folder` to `bundle`. Line endings are not a difference."""
+    folder, contents = Path(folder), bundle.contents
+    for name in dict.fromkeys([*contents, *_owned_files(folder)]):
+        path = folder / name
+        old, new = path.read_bytes() if path.is_file() else b"", contents.get(name, b"")
+        if name == CONSTANTS_FILE:
+            yield from [f"{path} differs"] * (old != new)
+            continue
+        before, after = (text.decode("utf-8-sig", "replace").splitlines() for text in (old, new))
+        yield from difflib.unified_diff(before, after, str(path), f"{name} (emitted)", lineterm="")

@@ -1,0 +1,185 @@
+"""The `codegen` command. It exits with 0 if all is well, 1 if a check failed, 2 on bad input."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..ir.errors import ArgumentError, CheckError, CodegenError, UnsupportedError
+from ..ir.graph import Graph
+from . import api
+from .bundle_folder import diff_bundle, read_bundle, write_bundle
+from .fusion.profit import FusionOptions
+from .importers import load
+from .targets import TARGET_NAMES
+
+app = typer.Typer(
+    help="Turn a tensor op graph into fused, readable kernels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_TARGET = typer.Option("--target", "-t", metavar="|".join(TARGET_NAMES), show_default=False)
+GraphArgument = Annotated[
+    str, typer.Argument(metavar="GRAPH", help="A .yaml or .json file, or file.py:name.")
+]
+TargetOption = Annotated[str, _TARGET]
+ArchOption = Annotated[
+    str | None, typer.Option(help="By default sm_90, gfx942 or 910B1.", show_default=False)
+]
+SizeOption = Annotated[
+    list[str] | None,
+    typer.Option("--size", metavar="NAME=N", help="The value of a run-time size; repeatable."),
+]
+WithoutOption = Annotated[
+    list[str] | None,
+    typer.Option("--without-rule", metavar="RULE", help="Switch off a fusion rule; repeatable."),
+]
+
+
+@contextmanager
+def _loaded(source: str) -> Iterator[Graph]:
+    """Names the file in errors that later stages find in its graph."""
+    graph = load(source)
+    try:
+        yield graph
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{source}: {error}") from None
+
+
+def _sizes(assignments: list[str] | None) -> dict[str, int]:
+    sizes = {}
+    for assignment in assignments or ():
+        name, _, value = assignment.partition("=")
+        if not value.strip().isdecimal():
+            raise ArgumentError(f"--size {assignment}: write a name and a number, as in tokens=128")
+        sizes[name.strip()] = int(value)
+    return sizes
+
+
+@app.command()
+def emit(
+    source: GraphArgument,
+    target: TargetOption,
+    arch: ArchOption = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="The bundle's folder.")
+    ] = None,
+    diff: Annotated[
+        bool, typer.Option("--diff", help="Write nothing; show how DIR differs, and exit 1 if so.")
+    ] = False,
+    without_rule: WithoutOption = None,
+) -> None:
+    """Write a bundle of kernels and host code, or print the kernels."""
+    if diff and output is None:
+        raise ArgumentError("--diff needs -o DIR, the bundle to compare with")
+    with _loaded(source) as graph:
+        bundle = api.emit(graph, target, arch, fusion=FusionOptions.without(without_rule or ()))
+    if output is None:
+        print("\n".join(bundle.files[kernel.file] for kernel in bundle.kernels), end="")
+    elif not diff:
+        write_bundle(bundle, output)
+        print(f"wrote {', '.join(bundle.contents)} to {output}")
+    elif lines := list(diff_bundle(bundle, output)):
+        print("\n".join(lines))
+        raise typer.Exit(1)
+
+
+@app.command()
+def check(
+    source: Annotated[str, typer.Argument(metavar="GRAPH|DIR", help="A graph, or a bundle.")],
+    target: Annotated[str | None, _TARGET] = None,
+    arch: ArchOption = None,
+    without_rule: WithoutOption = None,
+) -> None:
+    """Compile the kernels with the real tools, and report what they use on the chip."""
+    if Path(source).is_dir():
+        bundle = read_bundle(source)
+        made = bundle.manifest
+        if target not in (None, made.target) or (arch or made.arch).lower() != made.arch.lower():
+            raise ArgumentError(f"{source} is a bundle for {made.target} {made.arch}")
+    elif target is None:
+        raise ArgumentError(f"{source} is not a bundle's folder; a graph needs --target")
+    else:
+        with _loaded(source) as graph:
+            bundle = api.emit(graph, target, arch, fusion=FusionOptions.without(without_rule or ()))
+    if not bundle.kernels:
+        raise CheckError(f"{source} has no kernels to check")
+    for report in api.check(bundle):
+        used = (f"{key.replace('_', ' ')} {value}" for key, value in report.resources.items())
+        print(
+            f"{report.kernel}: compiled for {bundle.manifest.arch} by {report.tool}",
+            *used,
+            sep="; ",
+        )
+
+
+@app.command()
+def verify(
+    source: GraphArgument,
+    target: TargetOption,
+    arch: ArchOption = None,
+    size: SizeOption = None,
+    seed: Annotated[int, typer.Option(min=0, help="For the random inputs.")] = 0,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Use the CPU even if there is a device.")
+    ] = False,
+    without_rule: WithoutOption = None,
+) -> None:
+    """Run the kernels against the reference: on the device if there is one, else simulated."""
+    from .running import verification
+
+    fusion = FusionOptions.without(without_rule or ())
+    with _loaded(source) as graph:
+        result = verification.verify(
+            graph, target, arch, sizes=_sizes(size), seed=seed, simulated=simulate, fusion=fusion
+        )
+    print(
+        f"{graph.name}: {result.ran_on}", *(f"{k}={v}" for k, v in result.sizes.items()), sep=", "
+    )
+    for verdict in result.verdicts:
+        outcome = "right" if verdict.is_right else "WRONG"
+        print(
+            f"  {verdict.output}: {outcome}; error {verdict.error:.3g}, allowed {verdict.allowed:.3g}"
+        )
+    if not result.is_right:
+        raise typer.Exit(1)
+
+
+@app.command()
+def bench(
+    source: GraphArgument,
+    target: TargetOption = "nvidia",
+    arch: ArchOption = None,
+    size: SizeOption = None,
+    without_rule: WithoutOption = None,
+) -> None:
+    """Check the kernels on this machine's GPU, and time them."""
+    from .running.benchmark import measure
+
+    with _loaded(source) as graph:
+        result = measure(
+            graph, target, arch, _sizes(size), FusionOptions.without(without_rule or ())
+        )
+    print(
+        f"{graph.name} on {result.device}", *(f"{k}={v}" for k, v in result.sizes.items()), sep=", "
+    )
+    print(f"  device time  {result.device_us:9.1f} us, with a cold cache")
+    print(f"  wall time    {result.wall_us:9.1f} us a call, in a row")
+    print(f"  bandwidth    {result.bytes / result.device_us / 1e6:9.2f} TB/s of inputs and outputs")
+
+
+def main() -> None:
+    try:
+        app(prog_name="codegen")
+    except CodegenError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except (OSError, MemoryError) as error:
+        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,69 @@
+"""Finds this machine's GPU, and loads a bundle's launcher to run on it."""
+
+from __future__ import annotations
+
+import ctypes
+import importlib.util
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ...ir.errors import MissingToolError
+from ..bundle import Bundle
+from ..bundle_folder import write_bundle
+from ..cache import cache_path
+from ..targets.triton.launcher import LAUNCHER
+from ..targets.triton.toolchain import require_triton
+
+# Importing torch takes seconds, so it waits until the vendor's driver is known to be there.
+_DRIVERS = {"nvidia": "libcuda.so.1", "amd": "/dev/kfd"}
+
+
+def _has_driver(target: str) -> bool:
+    with suppress(KeyError, OSError):
+        return Path(_DRIVERS[target]).exists() or bool(ctypes.CDLL(_DRIVERS[target]))
+    return False
+
+
+def find_gpu(target: str) -> str | None:
+    """The architecture of the current GPU, if it is one of the target's."""
+    if not _has_driver(target) or importlib.util.find_spec("torch") is None:
+        return None
+    import torch
+
+    if not torch.cuda.is_available() or bool(torch.version.hip) != (target == "amd"):
+        return None
+    properties = torch.cuda.get_device_properties(torch.cuda.current_device())
+    if torch.version.hip:
+        return str(properties.gcnArchName).partition(":")[0]
+    return f"sm_{properties.major}{properties.minor}"
+
+
+def require_gpu(target: str) -> str:
+    gpu = find_gpu(target)
+    if gpu is None:
+        raise MissingToolError(
+            f"there is no {target} GPU that PyTorch can use here; "
+            "`codegen.simulate` and `codegen verify` run the kernels on the CPU"
+        )
+    return gpu
+
+
+def load_launcher(bundle: Bundle) -> Callable[..., Any]:
+    """The bundle's own `run`, with its kernels compiled."""
+    require_triton()
+    folder = cache_path("bundles", *bundle.files.values(), *(d.hex() for d in bundle.data.values()))
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=folder.parent) as aside:
+            write_bundle(bundle, Path(aside, "bundle"))
+            with suppress(OSError):  # Another process got there first.
+                Path(aside, "bundle").rename(folder)
+    spec = importlib.util.spec_from_file_location(bundle.manifest.name, folder / LAUNCHER)
+    assert spec is not None and spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.compile_kernels()
+    run: Callable[..., Any] = module.run
+    return run

@@ -1,0 +1,166 @@
+"""Chooses the warps of a kernel, and the layout in which each tile is computed.
+
+Every tensor of a section has the same rank, with size 1 along the axes that it lacks, so tiles in
+one layout broadcast without moving between threads.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ....ir.kernel import Load, Loop, Op, Reduce, Role, Section, Store, Tile, operands, walk
+from ....ir.layouts import Blocked
+from .architectures import Architecture
+
+VECTOR_BYTES = 16
+
+
+def _spans(section: Section) -> list[tuple[str, ...]]:
+    """The sets of axes that tiles have, the most lanes first."""
+    found = (
+        op.axes if isinstance(op, Store) else op.result.axes
+        for op in walk(section.body)
+        if not isinstance(op, Loop)
+    )
+    return sorted(dict.fromkeys(found), key=lambda axes: (-_lanes(section, axes), -len(axes)))
+
+
+def _lanes(section: Section, axes: Sequence[str]) -> int:
+    return math.prod(section.shape(axes))
+
+
+def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int:
+    lanes = max(_lanes(section, _spans(section)[0]) for section in sections)
+    blocks = sum(section.blocks.constant or 2**31 for section in sections)
+    # With few blocks, latency counts for more than the work that threads repeat.
+    elements = architecture.thread_elements if blocks > 4 * architecture.cores else 8
+    threads = min(max(lanes // elements, min(lanes // 4, 128)), architecture.max_threads)
+    return max(1, threads // architecture.warp_size)
+
+
+class Layouts:
+    def __init__(self, section: Section, warps: int, warp_size: int) -> None:
+        self._section = section
+        self._warps = warps
+        self._warp_size = warp_size
+        self.dims = [axis.name for axis in section.axes if axis.tile > 1] or [""]
+        self._accesses = [op for op in walk(section.body) if isinstance(op, Load | Store)]
+        self._reduced = {
+            axis
+            for op in walk(section.body)
+            if isinstance(op, Reduce)
+            for axis in op.operand.axes
+            if axis not in op.result.axes and section.axis[axis].role is Role.HELD
+        }
+        self._families: list[tuple[frozenset[str], Blocked]] = []
+        for axes in _spans(section):
+            span = self._ranked(axes)
+            if not any(span <= family for family, _ in self._families):
+                self._families.append((span, self._for_span(span)))
+        self._homes: dict[str, Blocked] = {}
+        self._assign(section.body)
+
+    def shape(self, axes: Iterable[str]) -> tuple[int, ...]:
+        present = set(axes)
+        return tuple(self._section.axis[dim].tile if dim in present else 1 for dim in self.dims)
+
+    def home(self, tile: Tile) -> Blocked:
+        """Where the tile's op leaves it."""
+        return self._homes[tile.name]
+
+    def of_store(self, store: Store) -> Blocked:
+        return self._for_access(store, self._family(store.axes))
+
+    def _ranked(self, axes: Iterable[str]) -> frozenset[str]:
+        return frozenset(axes).intersection(self.dims)
+
+    def _family(self, axes: Iterable[str], wish: Blocked | None = None) -> Blocked:
+        span = self._ranked(axes)
+        fitting = [layout for family, layout in self._families if span <= family]
+        return wish if wish in fitting and wish else fitting[0]
+
+    def _assign(self, body: Sequence[Op]) -> None:
+        """Backwards, so that a tile is computed where its last user wants it."""
+        homes = self._homes
+        for op in reversed(body):
+            if isinstance(op, Loop):
+                for carry in op.carries:
+                    home = self._family(carry.inside.axes, homes.get(carry.result.name))
+                    homes[carry.result.name] = homes[carry.inside.name] = home
+                    homes.setdefault(carry.next.name, home)
+                    homes.setdefault(carry.initial.name, home)
+                self._assign(op.body)
+                continue
+            if isinstance(op, Store):
+                home = self._family(op.axes)
+            else:
+                widest = op.operand if isinstance(op, Reduce) else op.result
+                home = self._family(widest.axes, homes.get(op.result.name))
+                homes[op.result.name] = self._for_access(op, home) if isinstance(op, Load) else home
+            for operand in operands(op):
+                homes.setdefault(operand.name, home)
+
+    def _axes(self, op: Load | Store) -> frozenset[str]:
+        return self._ranked(op.axes if isinstance(op, Store) else op.result.axes)
+
+    def _contiguous(self, op: Load | Store) -> str | None:
+        axes = self._axes(op)
+        return next(
+            (a for a in self.dims if a in axes and op.access.offset.stride(a) in (1, -1)), None
+        )
+
+    def _for_access(self, op: Load | Store, layout: Blocked) -> Blocked:
+        """`layout`, unless its neighbouring threads would be far apart in memory."""
+        fastest, axis = self.dims[layout.order[0]], self._contiguous(op)
+        if axis is None or axis == fastest or fastest not in self._axes(op):
+            return layout
+        return self._blocked(self._axes(op), axis, self._vector(op, axis))
+
+    def _vector(self, op: Load | Store, axis: str) -> int:
+        """The elements of one access: 16 bytes' worth, where alignment allows."""
+        if op.access.offset.stride(axis) != 1:
+            return 1
+        aligned = math.gcd(
+            (op.access.offset - axis).divisor, self._section.axis[axis].extent.divisor
+        )
+        return math.gcd(aligned, VECTOR_BYTES // op.access.buffer.type.dtype.itemsize)
+
+    def _for_span(self, span: frozenset[str]) -> Blocked:
+        """Coalesced for the access that moves the most bytes; among equals, for a store."""
+
+        def weight(op: Load | Store) -> tuple[int, bool]:
+            lanes = math.prod(self.shape(self._axes(op)))
+            return lanes * op.access.buffer.type.dtype.itemsize, isinstance(op, Store)
+
+        inside = [op for op in self._accesses if self._axes(op) <= span and self._contiguous(op)]
+        if not inside:
+            return self._blocked(span, max(span or self.dims, key=self.dims.index), 1)
+        main = max(inside, key=weight)
+        axis = self._contiguous(main)
+        assert axis is not None
+        # Wide enough for the narrowest of the loads that are as long as the main access.
+        peers = [op for op in inside if isinstance(op, Load) and self._axes(op) == self._axes(main)]
+        return self._blocked(span, axis, max(self._vector(op, axis) for op in (main, *peers)))
+
+    def _blocked(self, span: frozenset[str], fastest: str, vector: int) -> Blocked:
+        shape, first = self.shape(span), self.dims.index(fastest)
+        order = (first, *(dim for dim in reversed(range(len(shape))) if dim != first))
+        threads = self._warps * self._warp_size
+        box = [1] * len(shape)
+        box[first] = min(vector, shape[first], max(1, math.prod(shape) // threads))
+        room = [size // part for size, part in zip(shape, box, strict=True)]
+
+        def deal(count: int, dims: Sequence[int]) -> tuple[int, ...]:
+            dealt = [1] * len(shape)
+            for dim in dims:
+                dealt[dim] = min(count, room[dim])
+                room[dim] //= dealt[dim]
+                count //= dealt[dim]
+            dealt[order[-1]] *= count  # Any left over hold copies.
+            return tuple(dealt)
+
+        lanes = deal(self._warp_size, order)
+        # A row that one warp holds is reduced by shuffles alone, with no barrier.
+        warps = deal(self._warps, sorted(order, key=lambda dim: self.dims[dim] in self._reduced))
+        return Blocked(tuple(box), lanes, warps, order)
