@@ -144,9 +144,8 @@ def verify(
     )
     for verdict in result.verdicts:
         outcome = "right" if verdict.is_right else "WRONG"
-        print(
-            f"  {verdict.output}: {outcome}; error {verdict.error:.3g}, allowed {verdict.allowed:.3g}"
-        )
+        errors = f"error {verdict.error:.3g}, allowed {verdict.allowed:.3g}"
+        print(f"  {verdict.output}: {outcome}; {errors}")
     if not result.is_right:
         raise typer.Exit(1)
 

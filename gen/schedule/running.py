@@ -37,7 +37,7 @@ class Running:
     inputs: tuple[Tile, ...]  # The first is what `lead` reduces.
 
     def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
-        """What the follower reduces, about the centre of `count` elements that reduced to `lead`."""
+        """What the follower reduces, about the centre of `count` elements with this `lead`."""
         raise NotImplementedError
 
     def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:

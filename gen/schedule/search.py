@@ -97,7 +97,8 @@ class Scheduler:
         return spare < 2 * self.machine.launch_us + 0.1 * sum(cost.floor_us for cost in costs)
 
     def _tilings(self, nest: Nest) -> list[Schedule]:
-        machine, options = self.machine, []
+        machine = self.machine
+        options: list[Schedule] = []
         refusal = Refusal("no tile of it fits on the chip")
         most, usual = machine.max_tile_elements, machine.tile_elements
         tried = set()

@@ -47,7 +47,10 @@ _PREDICATES = {  # For floats, and for integers.
     "greater_equal": ("oge", "sge"),
 }
 # From the vendor's math library, which gives them their C names.
-_LIBRARY = {name: name for name in ["exp", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "pow", "fmod"]}
+_LIBRARY = {
+    name: name
+    for name in ["exp", "expm1", "log", "log2", "log1p", "sin", "cos", "tanh", "erf", "pow", "fmod"]
+}
 _LIBRARY |= {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "round": "rint"}
 
 NATIVE_OPS = frozenset({"copy", "where", "neg", "bitwise_not"}).union(

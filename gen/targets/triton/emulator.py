@@ -80,7 +80,7 @@ class Memory:
         if self.written is not None and not self.written.all():
             missing = np.flatnonzero(~self.written)
             raise CheckError(
-                f"{len(missing)} elements of {self.name} are never written, the first at {missing[0]}"
+                f"{self.name}[{missing[0]}] is never written ({len(missing)} elements in all)"
             )
 
 
@@ -226,7 +226,7 @@ def _loop(op: Op, args: list[Any], frame: _Frame) -> list[Array]:
 
 def _touched(pointers: _Pointers, mask: list[Array], verb: str, *others: Array) -> list[Array]:
     """The offsets of the lanes that are on, those lanes, and `others` at the same shape."""
-    offsets, on, *rest = np.broadcast_arrays(pointers.offsets, *(mask or [np.True_]), *others)
+    offsets, on, *rest = np.broadcast_arrays(pointers.offsets, *(mask or [np.array(True)]), *others)
     offsets, memory = offsets[on], pointers.memory
     outside = offsets[(offsets < 0) | (offsets >= len(memory.data))]
     if len(outside):

@@ -87,10 +87,8 @@ class Indexer:
             return writer.constant(expr.constant, Type(element or width))
         varying, uniform = expr.partition(self._tensors)
         if varying != 0 and uniform != 0:
-            parts = (self.value(part, layout, width) for part in (varying, uniform))
-            return writer.resize(
-                writer.binary("arith.addi", *writer.joined(*parts)), element or width
-            )
+            lanes, start = (self.value(part, layout, width) for part in (varying, uniform))
+            return writer.resize(writer.binary("arith.addi", lanes, start), element or width)
         total: Value | None = None
         for monomial, coefficient in sorted(expr.terms, key=lambda term: term[1] < 0):
             scale = coefficient if total is None else abs(coefficient)
@@ -102,19 +100,19 @@ class Indexer:
                 term = writer.binary("arith.muli", term, scale)
             if total is not None:
                 op = "arith.subi" if coefficient < 0 else "arith.addi"
-                term = writer.binary(op, *writer.joined(total, term))
+                term = writer.binary(op, total, term)
             total = term
         assert total is not None
         return writer.resize(total, element or width)
 
     def _multiply(self, left: Value, right: Value) -> Value:
-        return self._writer.binary("arith.muli", *self._writer.joined(left, right))
+        return self._writer.binary("arith.muli", left, right)
 
     def _factor(self, factor: Factor, layout: Blocked | None) -> Value:
         if isinstance(factor, Call):
             width = self._width(factor.left, factor.right)
-            sides = (self.value(side, layout, width) for side in (factor.left, factor.right))
-            return self._writer.binary(_CALLS[factor.kind], *self._writer.joined(*sides))
+            left, right = (self.value(side, layout, width) for side in (factor.left, factor.right))
+            return self._writer.binary(_CALLS[factor.kind], left, right)
         if factor in self._scalars:
             return self._scalars[factor]
         assert layout is not None
@@ -130,7 +128,7 @@ class Indexer:
         if not tests:
             return None
         tests.sort(key=lambda test: len(test.type.shape))
-        both = reduce(lambda a, b: writer.binary("arith.andi", *writer.joined(a, b)), tests)
+        both = reduce(lambda a, b: writer.binary("arith.andi", a, b), tests)
         return writer.spread(both, like)
 
     def _holds(self, margin: Expr, layout: Blocked) -> Value:
@@ -147,8 +145,8 @@ class Indexer:
             limit = writer.binary(
                 "arith.maxsi", writer.binary("arith.minsi", limit, _CLAMP), -_CLAMP
             )
-        sides = writer.joined(self.value(lanes, layout, width), writer.resize(limit, width))
-        return writer.compare("slt" if falls else "sge", *sides, name=f"{writer.stem}.inside")
+        left, right = self.value(lanes, layout, width), writer.resize(limit, width)
+        return writer.compare("slt" if falls else "sge", left, right, f"{writer.stem}.inside")
 
     def pointers(self, base: Value, offset: Expr, like: Type) -> Value:
         assert isinstance(like.layout, Blocked)

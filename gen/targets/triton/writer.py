@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import zip_longest
 
 from ....ir.dtypes import Scalar
 from ....ir.names import Namer
@@ -64,11 +65,11 @@ class Writer:
         return self.op("arith.constant", type, name=name, value=number)
 
     def binary(self, op: str, left: Value, right: Value | Scalar, name: str = "") -> Value:
-        right = right if isinstance(right, Value) else self.constant(right, left.type)
+        left, right = self._paired(left, right)
         return self.op(op, left.type, left, right, name=name)
 
     def compare(self, predicate: str, left: Value, right: Value | Scalar, name: str = "") -> Value:
-        right = right if isinstance(right, Value) else self.constant(right, left.type)
+        left, right = self._paired(left, right)
         op = "arith.cmpf" if left.type.is_float else "arith.cmpi"
         return self.op(op, left.type.of("i1"), left, right, name=name, predicate=predicate)
 
@@ -88,10 +89,10 @@ class Writer:
         op = "tt.splat" if value.type.layout is None else "tt.broadcast"
         return self.op(op, type, value, name=f"{value.name}.all")
 
-    def joined(self, *values: Value) -> list[Value]:
-        """The values, all at one shape."""
-        tensors = [value.type for value in values if value.type.layout]
-        if not tensors:
-            return list(values)
-        shape = tuple(map(max, zip(*(type.shape for type in tensors), strict=True)))
-        return [self.spread(value, replace(tensors[0], shape=shape)) for value in values]
+    def _paired(self, left: Value, right: Value | Scalar) -> tuple[Value, Value]:
+        """The two at one shape."""
+        if not isinstance(right, Value):
+            return left, self.constant(right, left.type)
+        shape = tuple(map(max, zip_longest(left.type.shape, right.type.shape, fillvalue=1)))
+        like = replace(left.type if left.type.layout else right.type, shape=shape)
+        return self.spread(left, like), self.spread(right, like)

@@ -1,0 +1,87 @@
+"""What several test files share."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from workloads import I64, WORKLOADS
+
+from codegen.gen.pipeline import lower
+from codegen.gen.running.accuracy import judge
+from codegen.gen.running.simulation import Simulation
+from codegen.gen.schedule.search import Scheduler
+from codegen.gen.targets import find_target
+
+ROOT = Path(__file__).parent.parent
+
+# Each workload's argument shapes, reduced to whole tiles and then to ragged ones.
+_SHAPES = {
+    "bias_gelu": ([(8, 2048), (2048,)], [(37, 1003), (1003,)]),
+    "swiglu": ([(8, 2048)], [(37, 2 * 333)]),
+    "add_rmsnorm": ([(8, 4096), (8, 4096), (4096,)], [(37, 1001), (37, 1001), (1001,)]),
+    "layernorm": ([(16, 768), (768,), (768,)], [(37, 768), (768,), (768,)]),
+    "masked_softmax": ([(2, 2, 8, 1000), (2, 1, 1, 1000)], [(3, 2, 7, 77), (3, 1, 1, 77)]),
+    "qk_norm_rope": (
+        [(8, 32, 128), (8, 8, 128), (128,), (128,), (8, 1, 64), (8, 1, 64)],
+        [(7, 5, 36), (7, 3, 36), (36,), (36,), (7, 1, 18), (7, 1, 18)],
+    ),
+    "transpose_add": ([(128, 256), (256, 128)], [(67, 131), (131, 67)]),
+    "rmsnorm_quant": ([(4, 7168), (7168,)], [(37, 384), (384,)]),
+    "softmax_long": ([(2, 131072)], [(3, 50021)]),
+    "cross_entropy_with_grad": ([(4, 32768), (4,)], [(5, 50257), (5,)]),
+    "layernorm_backward": (
+        [(512, 1024), (512, 1024), (1024,), (512, 1), (512, 1)],
+        [(1031, 333), (1031, 333), (333,), (1031, 1), (1031, 1)],
+    ),
+    "silu_backward_bias_grad": ([(2048, 128)] * 2, [(1031, 75)] * 2),
+    "groupnorm_silu": ([(2, 64, 32, 32), (64,), (64,)], [(3, 96, 7, 11), (96,), (96,)]),
+    "channel_stats": ([(4, 28, 28, 64)], [(3, 37, 41, 19)]),
+    "gradient_norm": ([(256, 64 * n) for n in (1, 2, 3, 8)], [(37, 19), (1031, 67), (3, 5)]),
+    "decode_add_rmsnorm": ([(8, 4096), (8, 4096), (4096,)], [(3, 4099), (3, 4099), (4099,)]),
+    "decode_qk_norm_rope": (
+        [(8, 32, 128), (8, 8, 128), (128,), (128,), (8, 1, 64), (8, 1, 64)],
+        [(3, 7, 80), (3, 1, 80), (80,), (80,), (3, 1, 40), (3, 1, 40)],
+    ),
+    "decode_sample": ([(4, 151936)] * 2, [(3, 50257)] * 2),
+}
+
+
+def reduced_workloads():
+    """Workloads small enough to simulate, by `name-reduced` and `name-ragged`."""
+    found = {}
+    for name, variants in _SHAPES.items():
+        workload = WORKLOADS[name]
+        for variant, shapes in zip(("reduced", "ragged"), variants, strict=True):
+            args = [
+                replace(arg, shape=shape, scale=shapes[0][-1] if arg.dtype == I64 else arg.scale)
+                for arg, shape in zip(workload.args, shapes, strict=False)
+            ]
+            found[f"{name}-{variant}"] = replace(workload, args=tuple(args))
+    return found
+
+
+def assert_right(graph, inputs, outputs):
+    outputs = outputs if isinstance(outputs, tuple | list) else [outputs]
+    wrong = [verdict for verdict in judge(graph, inputs, outputs) if not verdict.is_right]
+    assert not wrong, f"{wrong}\n{graph}"
+
+
+def any_schedule(graph, target_name, seed):
+    """A plan from legal schedules picked at random, on a machine so small that all kinds arise."""
+    target, generator = find_target(target_name), np.random.default_rng(seed)
+    tile = max(int(generator.choice([32, 64, 256])), target.machine.inner_tile_multiple)
+    machine = replace(
+        target.machine,
+        cores=int(generator.choice([2, 8])),
+        tile_elements=tile,
+        max_tile_elements=tile * int(generator.choice([1, 4])),
+        min_tile_elements=tile // 2,
+        bytes_per_us=100.0,
+        launch_us=0.0,
+    )
+    scheduler = Scheduler(machine, target.fits, lambda ways: ways[generator.integers(len(ways))])
+    return lower(graph, target, scheduler=scheduler).plan, target
+
+
+def simulate_any_schedule(graph, target_name, seed):
+    return Simulation(*any_schedule(graph, target_name, seed))
