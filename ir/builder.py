@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from types import EllipsisType
 from typing import Any
 
 from .dtypes import DType, Scalar
@@ -12,9 +14,9 @@ from .expr import Expr
 from .graph import Graph, Node
 from .names import Namer
 from .ops import ALIASES, OPS, attribute_names, make_op, op_class
-from .ops.base import Op
+from .ops.base import Op, to_scalar
 from .ops.pointwise import Pointwise
-from .types import MAX_ELEMENTS, MAX_RANK, Shape, TensorType, resolve_axis
+from .types import MAX_ELEMENTS, MAX_RANK, MAX_SIZE_PARTS, Shape, TensorType, bounded, resolve_axis
 
 
 def _operator(op: str, *, reflected: bool = False) -> Callable[..., Value]:
@@ -57,6 +59,11 @@ class Value:
     def __getitem__(self, key: Any) -> Value:
         """NumPy's basic indexing, with positive steps."""
         items = list(key) if isinstance(key, tuple) else [key]
+        for item in items:
+            if isinstance(item, bool) or not isinstance(item, int | slice | EllipsisType | None):
+                raise GraphError(f"cannot index with {item!r}; use take or gather")
+        if items.count(Ellipsis) > 1:
+            raise GraphError("an index can have only one ...")
         if Ellipsis in items:
             at = items.index(Ellipsis)
             items[at : at + 1] = [slice(None)] * (self.rank + 1 - len(items) + items.count(None))
@@ -67,10 +74,10 @@ class Value:
                 continue
             if item is None:
                 value = value.expand_dims(axis)
-            elif not isinstance(item, slice):
-                raise GraphError(f"cannot index with {item!r}; use take or gather")
             elif item != slice(None):
-                value = value.slice(axis, item.start, item.stop, item.step or 1)
+                value = value.slice(
+                    axis, item.start, item.stop, 1 if item.step is None else item.step
+                )
             axis += 1
         return value
 
@@ -81,6 +88,11 @@ class Value:
         if size.constant is not None and not 0 <= (start.constant or 0) < size.constant:
             raise GraphError(f"index {index} is out of range for axis {axis} of {self.type}")
         return self.slice(axis, start, start + 1, clamp=False).squeeze(axis)
+
+    def __iter__(self) -> Iterator[Value]:
+        if not self.rank or self.shape[0].constant is None:
+            raise GraphError(f"cannot iterate over {self!r}, which has no fixed length")
+        return (self[index] for index in range(int(self.shape[0])))
 
     def __bool__(self) -> bool:
         raise GraphError(f"{self.name} has no truth value while building; use where")
@@ -96,9 +108,10 @@ class Value:
     __rfloordiv__ = _operator("floor_divide", reflected=True)
     __mod__, __rmod__ = _operator("remainder"), _operator("remainder", reflected=True)
     __pow__, __rpow__ = _operator("pow"), _operator("pow", reflected=True)
-    __and__ = __rand__ = _operator("bitwise_and")
-    __or__ = __ror__ = _operator("bitwise_or")
-    __xor__ = __rxor__ = _operator("bitwise_xor")
+    __and__: Callable[..., Value] = _operator("bitwise_and")
+    __or__: Callable[..., Value] = _operator("bitwise_or")
+    __xor__: Callable[..., Value] = _operator("bitwise_xor")
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("bitwise_not")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
@@ -133,7 +146,7 @@ class Builder:
 
     def input(self, name: str, type: TensorType | str) -> Value:
         try:
-            declared = TensorType.parse(type) if isinstance(type, str) else type
+            declared = type if isinstance(type, TensorType) else TensorType.parse(str(type))
             self._symbols.update(*(size.symbols for size in declared.shape))
             self._check_type(declared)
             self.inputs[self._claim(name)] = declared
@@ -159,7 +172,7 @@ class Builder:
                 attributes.update(zip(attribute_names(kind), args[count:], strict=False))
             made = make_op(op, attributes)
         except GraphError as error:
-            raise _in_node(error, name, op) from None
+            raise node_error(error, name, op) from None
         return self.apply(made, args[:count], name)
 
     def apply(self, op: Op, args: Sequence[Value | Scalar], name: str | None = None) -> Value:
@@ -168,7 +181,7 @@ class Builder:
             result = self._infer(op, args)
             name = self._claim(name) if name is not None else self._namer.unique(op.op)
         except GraphError as error:
-            raise _in_node(error, name, op.op) from None
+            raise node_error(error, name, op.op) from None
         names = tuple(arg.name if isinstance(arg, Value) else arg for arg in args)
         self.nodes[name] = Node(name=name, op=op, args=names, type=result, source=name)
         return Value(self, name, result)
@@ -181,9 +194,10 @@ class Builder:
 
     def build(self, *outputs: Value, **named: Value) -> Graph:
         """Outputs given by keyword take that name."""
-        results = [*outputs, *(v if v.name == n else v.copy(name=n) for n, v in named.items())]
-        if not results or not all(isinstance(v, Value) and v.builder is self for v in results):
+        given = [*outputs, *named.values()]
+        if not given or not all(isinstance(v, Value) and v.builder is self for v in given):
             raise GraphError("a graph needs one or more outputs, each a value of this builder")
+        results = [*outputs, *(v if v.name == n else v.copy(name=n) for n, v in named.items())]
         graph = Graph(
             name=self.name,
             inputs=dict(self.inputs),
@@ -195,6 +209,8 @@ class Builder:
         return graph
 
     def _claim(self, name: str) -> str:
+        if not isinstance(name, str) or not name or not name.isprintable():
+            raise GraphError("a name must be a string of printable characters")
         if name in self.inputs or name in self.nodes:
             raise GraphError("this name is already taken")
         self._namer.reserve(name)
@@ -205,10 +221,9 @@ class Builder:
             if arg.builder is not self:
                 raise GraphError(f"{arg.name} belongs to another builder")
             return arg
-        number = arg.item() if getattr(arg, "shape", None) == () else arg
-        if not isinstance(op, Pointwise) or not isinstance(number, Scalar):
+        if not isinstance(op, Pointwise) or isinstance(arg, str):
             raise GraphError(f"needs a tensor, not {arg!r:.60}")
-        return number
+        return to_scalar(arg)
 
     def _infer(self, op: Op, args: Sequence[Value | Scalar]) -> TensorType:
         if len(args) not in op.arity:
@@ -230,10 +245,12 @@ class Builder:
     def _check_type(self, declared: TensorType) -> None:
         if declared.rank > MAX_RANK:
             raise GraphError(f"rank {declared.rank} is over the limit of {MAX_RANK}")
+        if math.prod(len(size.terms) or 1 for size in declared.shape) > MAX_SIZE_PARTS:
+            raise GraphError(f"the sizes of {declared} multiply out to over {MAX_SIZE_PARTS} terms")
         elements = 1
         for size in declared.shape:
             if size.constant is None:
-                self._check_symbols(size)
+                self._check_symbols(bounded(size))
             elif size.constant < 0:
                 raise GraphError(f"{declared} has a negative size")
             elements *= size.constant or 1
@@ -245,5 +262,5 @@ class Builder:
             raise GraphError(f"no input has a size called {symbol!r}")
 
 
-def _in_node(error: GraphError, name: str | None, op: str) -> GraphError:
-    return GraphError(f"{op}: {error}" if name is None else f"node {name!r} ({op}): {error}")
+def node_error(cause: object, name: str | None, op: str) -> GraphError:
+    return GraphError(f"{op}: {cause}" if name is None else f"node {name!r} ({op}): {cause}")

@@ -37,6 +37,7 @@ _APPLY: dict[CallKind, Callable[[Any, Any], Any]] = {
     "mod": operator.mod,
     "min": lambda left, right: left + (right - left) * (right < left),  # Serves arrays too.
 }
+_MAX_CASE_SPLITS = 8  # Each doubles the work of a proof.
 
 
 class Expr:
@@ -118,7 +119,10 @@ class Expr:
         quotient, rest = self.split_multiples(divisor)
         if not rest.is_nonnegative:  # Machine division truncates, so keep the dividend whole.
             quotient, rest = ZERO, self
-        call = ZERO if rest == 0 else Expr({(Call(kind, rest, divisor),): 1})
+        if rest == 0 or (rest.constant is not None and divisor.constant):
+            call = Expr.of(_APPLY[kind](rest.constant, divisor.constant or 1))
+        else:
+            call = Expr({(Call(kind, rest, divisor),): 1})
         return quotient + call if kind == "floordiv" else call
 
     def split_multiples(self, divisor: ExprLike) -> tuple[Expr, Expr]:
@@ -150,8 +154,25 @@ class Expr:
             return self
         if (self - other).is_nonnegative:
             return other
+        if self.constant is not None:
+            return other.min(self)
+        if other.constant is not None and (flat := self._unnested_min(other)) is not None:
+            return flat
         shared = math.gcd(self.divisor, other.divisor)  # Kept outside, where alignment can see it.
         return Expr({(Call("min", self // shared, other // shared),): shared})
+
+    def _unnested_min(self, limit: Expr) -> Expr | None:
+        """Slices of slices would otherwise nest minima, and double in length each time."""
+        for monomial, coefficient in self.terms:
+            match monomial:
+                case (Call("min", left, right),) if right.constant is not None:
+                    scale = abs(coefficient)
+                    whole, cut, least = left * scale, right * scale, Expr({monomial: scale})
+                    if self == least:
+                        return whole.min(cut.min(limit))
+                    if self == whole - least and limit.is_nonnegative:
+                        return whole.min(cut + limit) - least
+        return None
 
     def max(self, other: ExprLike) -> Expr:
         return self + other - self.min(other)
@@ -159,15 +180,23 @@ class Expr:
     @property
     def is_nonnegative(self) -> bool:
         """True only if that holds for every value of the symbols."""
+        return self._is_nonnegative(_MAX_CASE_SPLITS)
+
+    def _is_nonnegative(self, splits: int) -> bool:
         for monomial, coefficient in self.terms:
             least = next((f for f in monomial if isinstance(f, Call) and f.kind == "min"), None)
             if least is None:
                 continue
+            if not splits:
+                return False
             # A minimum is one of its operands, and above neither.
             scale = Expr({_without(monomial, (least,)) or (): coefficient})
             rest = self - Expr({monomial: coefficient})
-            cases = ((rest + scale * side).is_nonnegative for side in (least.left, least.right))
-            return any(cases) if (-scale).is_nonnegative else all(cases)
+            cases = (
+                (rest + scale * side)._is_nonnegative(splits - 1)
+                for side in (least.left, least.right)
+            )
+            return any(cases) if (-scale)._is_nonnegative(0) else all(cases)
         return all(coefficient > 0 for _, coefficient in self.terms)
 
     @property

@@ -31,7 +31,7 @@ class Node(BaseModel):
         return (arg for arg in self.args if isinstance(arg, str))
 
     def __str__(self) -> str:
-        attributes = self.op.model_dump(mode="json", exclude={"op", "data"}, exclude_defaults=True)
+        attributes = self.op.attributes("data")
         listed = [*map(str, self.args), *(f"{key}={value}" for key, value in attributes.items())]
         return f"{self.name}: {self.type} = {self.op.op}({', '.join(listed)})"
 

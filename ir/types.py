@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
 from .dtypes import DType
 from .errors import GraphError
@@ -15,7 +16,8 @@ Shape = tuple[Expr, ...]
 
 MAX_RANK = 12
 MAX_ELEMENTS = 2**48
-_MAX_SIZE_TEXT = 400
+MAX_SIZE_PARTS = 256
+_MAX_SIZE_TEXT = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,15 +45,31 @@ class TensorType:
 
     @staticmethod
     def parse(text: str) -> TensorType:
-        match = re.fullmatch(r"\s*([\w.]+)\s*(?:\[(.*)\])?\s*", text, re.DOTALL)
-        if not match:
-            raise GraphError(f"{text!r} is not a type; write one like bf16[tokens, 4096]")
-        # A comma inside parentheses belongs to min(a, b).
-        sizes = re.findall(r"(?:[^,(]|\(.*?\)+)+", match[2] or "")
-        shape = tuple(parse_size(size) for size in sizes if size.strip())
-        if len(re.findall(r",\s*(?=,)|^\s*,", match[2] or "")):
-            raise GraphError(f"{text!r} has a comma with no size before it")
-        return TensorType(DType.parse(match[1]), shape)
+        match = re.fullmatch(r"([\w.]++)\s*+(?:\[(.*)\])?", text.strip(), re.DOTALL)
+        if not match or len(text) > MAX_RANK * _MAX_SIZE_TEXT:
+            raise GraphError(f"{text!r:.80} is not a type; write one like bf16[tokens, 4096]")
+        dtype = DType.parse(match[1])
+        sizes, depth = [""], 0
+        for letter in match[2] or "":
+            depth += (letter == "(") - (letter == ")")
+            if letter == "," and not depth:  # A comma inside parentheses belongs to min(a, b).
+                sizes.append("")
+            else:
+                sizes[-1] += letter
+        if not sizes[-1].strip():
+            sizes.pop()
+        if not all(size.strip() for size in sizes):
+            raise GraphError(f"{text!r:.80} has a comma with no size before it")
+        return TensorType(dtype, tuple(parse_size(size.strip()) for size in sizes))
+
+
+def bounded(size: Expr) -> Expr:
+    """Sizes can double in length at each step, so each step is held to a limit."""
+    if size.length > MAX_SIZE_PARTS:
+        raise GraphError(f"a size has grown past the limit of {MAX_SIZE_PARTS} names and numbers")
+    if any(abs(coefficient) > 2**63 for _, coefficient in size.terms):
+        raise GraphError("a size does not fit in i64")
+    return size
 
 
 def show_shape(shape: Sequence[object]) -> str:
@@ -62,10 +80,10 @@ def parse_size(size: object) -> Expr:
     """A whole number, a name, or arithmetic on them with `+ - * // %` and `min`."""
     if isinstance(size, Expr):
         return size
-    if isinstance(size, int) and not isinstance(size, bool):
-        return Expr.of(size)
+    if isinstance(size, Integral) and not isinstance(size, bool):
+        return bounded(Expr.of(int(size)))
     problem = GraphError(
-        f"{size!r} is not a size; write a whole number, a name, or arithmetic such as 2 * heads"
+        f"{size!r:.60} is not a size; write a whole number, a name, or arithmetic such as 2 * heads"
     )
     if not isinstance(size, str) or len(size) > _MAX_SIZE_TEXT:
         raise problem
@@ -73,14 +91,17 @@ def parse_size(size: object) -> Expr:
         return Expr.of(size.strip())
 
     def read(node: ast.expr) -> Expr:
+        return bounded(combine(node))
+
+    def combine(node: ast.expr) -> Expr:
         match node:
-            case ast.Constant(value=int(value)):
+            case ast.Constant(value=int(value)) if not isinstance(value, bool):
                 return Expr.of(value)
             case ast.Name(id=name):
                 return Expr.of(name)
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -read(operand)
-            case ast.Call(func=ast.Name(id="min"), args=[left, right]):
+            case ast.Call(func=ast.Name(id="min"), args=[left, right], keywords=[]):
                 return read(left).min(read(right))
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 return read(left) + read(right)
@@ -89,7 +110,7 @@ def parse_size(size: object) -> Expr:
             case ast.BinOp(left=left, op=ast.Mult(), right=right):
                 return read(left) * read(right)
             case ast.BinOp(left=left, op=ast.FloorDiv() | ast.Mod() as op, right=right):
-                if divisor := read(right).constant:
+                if (divisor := read(right).constant or 0) > 0:
                     return (
                         read(left) % divisor if isinstance(op, ast.Mod) else read(left) // divisor
                     )
@@ -97,19 +118,20 @@ def parse_size(size: object) -> Expr:
 
     try:
         return read(ast.parse(size.strip(), mode="eval").body)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise problem from None
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's rule. A run-time size matches only itself and 1."""
-    result = list(max(shapes, key=len))
+    longest: Shape = max(shapes, key=len)
+    result = list(longest)
     for shape in shapes:
         for dim, size in enumerate(shape, len(result) - len(shape)):
             if result[dim] == 1:
                 result[dim] = size
             elif size != result[dim] and size != 1:
-                listed = " and ".join(show_shape(shape) for shape in shapes)
+                listed = " and ".join(show_shape(shape) for shape in shapes if shape)
                 raise GraphError(f"shapes {listed} do not broadcast: {result[dim]} against {size}")
     return tuple(result)
 

@@ -38,18 +38,11 @@ def simplify(graph: Graph, native_ops: frozenset[str], sizes: Mapping[str, str])
             op = op.model_copy(update={k: _rename(v, renamed) for k, v in vars(op).items()})
         args = [values[arg] if isinstance(arg, str) else arg for arg in node.args]
         values[node.name] = builder.lower(node.name, op, args)
-    lowered = builder.build(*(builder.computed(name, values[name]) for name in graph.outputs))
-    return Graph(
-        name=graph.name, inputs=lowered.inputs, nodes=live_nodes(lowered), outputs=lowered.outputs
-    )
+    return builder.build(*(builder.computed(name, values[name]) for name in graph.outputs)).pruned()
 
 
 def live_nodes(graph: Graph) -> tuple[Node, ...]:
-    live = set(graph.outputs)
-    for node in reversed(graph.nodes):
-        if node.name in live:
-            live.update(node.operands)
-    return tuple(node for node in graph.nodes if node.name in live)
+    return graph.pruned().nodes
 
 
 def _rename(attribute: Any, sizes: Mapping[str, str]) -> Any:
@@ -170,7 +163,9 @@ class _Simplifier(Builder):
 
     def _rewrite(self, op: Op, args: Any, result: TensorType) -> Value | None:
         """A cheaper form of a primitive, if it has one."""
-        x: Value = args[0] if args else None
+        if not args:
+            return None
+        x: Value = args[0]
         match op:
             case Pointwise():
                 return self._rewrite_pointwise(op, args, result)
@@ -209,7 +204,7 @@ class _Simplifier(Builder):
         if op.op in ("mul", "div") and last == 1:
             return x
         if op.op == "div" and abs(math.frexp(last)[0]) == 0.5 and 1e-30 < abs(last) < 1e30:
-            return x * (1 / last)
+            return self.mul(x, 1 / last)
         if op.op == "pow":
             return self._power(self.convert(x, result.dtype.compute), last)
         return None

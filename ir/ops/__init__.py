@@ -1,10 +1,10 @@
 """Every op of the graph, and how a name and attributes become one."""
 
-import difflib
+from bisect import bisect
 from collections.abc import Mapping
 from functools import cache
 
-from pydantic import ValidationError
+from pydantic import AliasChoices, ValidationError
 
 from ..errors import GraphError
 from . import assembly, neural, pointwise, reductions, sources, views
@@ -50,8 +50,13 @@ ALIASES = {
 
 
 def suggestion(word: str, choices: list[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), choices, 1)
-    return f"; did you mean {close[0]!r}?" if close else ""
+    import difflib
+
+    # Comparing is slow, so of a great many choices only those that start most alike are tried.
+    at = bisect(choices := sorted(choices), word)
+    lowered = {choice.lower()[:80]: choice for choice in choices[max(at - 1000, 0) : at + 1000]}
+    close = difflib.get_close_matches(word.lower()[:80], lowered, 1)
+    return f"; did you mean {lowered[close[0]]!r}?" if close else ""
 
 
 def op_class(name: str) -> type[Op]:
@@ -63,6 +68,15 @@ def op_class(name: str) -> type[Op]:
 
 def attribute_names(kind: type[Op]) -> list[str]:
     return [name for name in kind.model_fields if name != "op"]
+
+
+def attribute_spellings(kind: type[Op]) -> dict[str, list[str]]:
+    """Each attribute's own name, then its names in other libraries."""
+    aliases = {name: kind.model_fields[name].validation_alias for name in attribute_names(kind)}
+    return {
+        name: list(map(str, alias.choices)) if isinstance(alias, AliasChoices) else [name]
+        for name, alias in aliases.items()
+    }
 
 
 @cache
@@ -77,13 +91,21 @@ def make_op(name: str, attributes: Mapping[str, object]) -> Op:
             return _bare_op(name)
         return kind.model_validate({**attributes, "op": ALIASES.get(name, name)})
     except ValidationError as error:
-        problem = error.errors()[0]
-        field, known = str(problem["loc"][0]), attribute_names(kind)
-        if problem["type"] == "missing" and len(problem["loc"]) == 1:
-            cause = f"needs the attribute {field!r}"
-        elif problem["type"] == "extra_forbidden":
-            hint = suggestion(field, known) or f"; it takes {', '.join(known) or 'none'}"
-            cause = f"has no attribute {field!r}{hint}"
-        else:
-            cause = f"{field} is {problem['input']!r:.60}: {problem['msg'].lower()}"
-        raise GraphError(cause) from None
+        raise GraphError(_explain(error, kind, attributes)) from None
+
+
+def _explain(error: ValidationError, kind: type[Op], attributes: Mapping[str, object]) -> str:
+    # A misspelt attribute is also a missing one, and the spelling is the cause.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+    field, known = str(problem["loc"][0]), attribute_spellings(kind)
+    if problem["type"] == "missing" and len(problem["loc"]) == 1:
+        return f"needs the attribute {field!r}"
+    if problem["type"] != "extra_forbidden":
+        cause = problem["msg"].lower().replace("input should", "should").replace("tuple", "list")
+        return f"{field} is {attributes.get(field)!r:.60}: {cause}"
+    for name, spellings in known.items():
+        if field in spellings:
+            return f"gives {name} twice, once as {field!r}"
+    hint = suggestion(field, [spelling for group in known.values() for spelling in group])
+    hint = hint or f"; it takes {', '.join(known) or 'none'}"
+    return f"has no attribute {field!r:.60}{hint}"

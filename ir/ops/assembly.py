@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AliasChoices, Field, StrictInt
 
-from ..dtypes import Scalar, promote
+from ..dtypes import promote
 from ..errors import GraphError
 from ..expr import ONE, ZERO, Expr, product
 from ..types import TensorType, resolve_axis
-from .base import Array, AxisField, Context, Op
+from .base import Array, AxisField, Context, Op, ScalarField, require_fit
 
 if TYPE_CHECKING:
     from ..builder import Value
@@ -76,13 +76,14 @@ class Pad(Op):
 
     pad_width: tuple[tuple[_Width, _Width], ...]
     constant_values: Annotated[
-        Scalar, Field(validation_alias=AliasChoices("constant_values", "value"))
+        ScalarField, Field(validation_alias=AliasChoices("constant_values", "value"))
     ] = 0
 
     def infer(self, *operands: TensorType) -> TensorType:
         (x,) = operands
         if len(self.pad_width) != x.rank:
             raise GraphError(f"pad_width needs a pair for each of the {x.rank} axes of {x}")
+        require_fit(self.constant_values, x.dtype)
         sizes = zip(x.shape, self.pad_width, strict=True)
         return TensorType(x.dtype, tuple(size + sum(widths) for size, widths in sizes))
 
@@ -156,7 +157,7 @@ class Gather(_Indexing):
 
 
 class Take(_Indexing):
-    """Whole slices of a table, one for each index, as in an embedding. Indices are as `gather`'s."""
+    """A slice of a table for each index, as in an embedding. Indices are as `gather`'s."""
 
     names = ("take",)
 

@@ -9,7 +9,7 @@ from pydantic import AliasChoices, Field, StrictInt
 
 from ..errors import GraphError
 from ..types import Shape, TensorType, resolve_axis, show_shape
-from .base import Array, AxisField, Context, Op, SizeField, require_float
+from .base import Array, AxisField, Context, Op, ShapeField, require_float
 from .pointwise import Pointwise
 from .reductions import mean
 
@@ -49,7 +49,7 @@ class Softmax(_FloatMap):
         shifted = x - x.max(self.axis, True)
         weights = shifted.exp()
         total = weights.sum(self.axis, True)
-        return weights / total if self.op == "softmax" else shifted - total.log()
+        return weights * (1 / total) if self.op == "softmax" else shifted - total.log()
 
 
 class Gelu(_FloatMap):
@@ -70,8 +70,8 @@ class Gelu(_FloatMap):
         if self.approximate == "none":
             return x * x.ndtr()
         # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
-        scale = -2 * math.sqrt(2 / math.pi)
-        return x / (1 + (x * (x * x * (0.044715 * scale) + scale)).exp())
+        scale = 2 * math.sqrt(2 / math.pi)
+        return x * (x * (x * x).fma(0.044715 * scale, scale)).sigmoid()
 
 
 class LeakyRelu(_FloatMap):
@@ -125,7 +125,7 @@ class LayerNorm(_Norm):
 
     names = ("layer_norm",)
 
-    normalized_shape: tuple[SizeField, ...] | None = None
+    normalized_shape: ShapeField | None = None
 
     def _axes(self, parameter_rank: int) -> tuple[int, ...]:
         return tuple(range(-(len(self.normalized_shape or ()) or parameter_rank or 1), 0))

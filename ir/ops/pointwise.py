@@ -44,6 +44,12 @@ def _erfc(np: Any, x: Array) -> Array:
     return np.vectorize(math.erfc, otypes=[x.dtype])(x)
 
 
+def _pow(np: Any, x: Array, exponent: Array) -> Array:
+    if exponent.shape == () and abs(exponent) == 0.5:  # As PyTorch: -inf gives NaN, not C's inf.
+        return np.sqrt(x) if exponent > 0 else 1 / np.sqrt(x)
+    return np.power(x, exponent)
+
+
 def _trunc_divide(np: Any, a: Array, b: Array) -> Array:
     return np.trunc(a / b) if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
@@ -82,7 +88,7 @@ DEFINITIONS: dict[str, Definition] = {
     "mul": Definition(2, Rule.SAME, "multiply"),
     "div": Definition(2, Rule.FLOAT, "divide"),
     "fma": Definition(3, Rule.FLOAT, lambda np, a, b, c: a * b + c),
-    "pow": Definition(2, Rule.NUMBER, "power"),
+    "pow": Definition(2, Rule.NUMBER, _pow),
     "neg": Definition(1, Rule.NUMBER, "negative"),
     "abs": Definition(1, Rule.NUMBER, "abs"),
     "maximum": Definition(2, Rule.SAME, "maximum"),
@@ -114,7 +120,7 @@ DEFINITIONS: dict[str, Definition] = {
         1, Rule.FLOAT, lambda np, x: 1 / (1 + np.exp(-x)), lambda x: 1 / (1 + (-x).exp())
     ),
     "silu": Definition(
-        1, Rule.FLOAT, lambda np, x: x / (1 + np.exp(-x)), lambda x: x / (1 + (-x).exp())
+        1, Rule.FLOAT, lambda np, x: x / (1 + np.exp(-x)), lambda x: x * x.sigmoid()
     ),
     "softplus": Definition(
         1,

@@ -4,13 +4,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AliasChoices, Field, StrictInt
+from pydantic import AliasChoices, Field, PlainValidator, StrictInt, WithJsonSchema
 
-from ..dtypes import DType, Scalar, promote_scalar
+from ..dtypes import DType, promote_scalar
 from ..errors import GraphError
 from ..expr import Expr
 from ..types import TensorType, resolve_axis
-from .base import Array, AxisField, Context, DTypeField, Op, SizeField
+from .base import (
+    Array,
+    AxisField,
+    Context,
+    DTypeField,
+    Op,
+    ScalarField,
+    ShapeField,
+    SizeField,
+    require_fit,
+    to_scalar,
+)
 
 if TYPE_CHECKING:
     from ..builder import Builder, Value
@@ -29,15 +40,13 @@ class Full(Source):
 
     names = ("full",)
 
-    shape: tuple[SizeField, ...] = ()
-    fill_value: Annotated[Scalar, Field(validation_alias=AliasChoices("fill_value", "value"))]
+    shape: ShapeField = ()
+    fill_value: Annotated[ScalarField, Field(validation_alias=AliasChoices("fill_value", "value"))]
     dtype: DTypeField | None = None
 
     def infer(self, *operands: Any) -> TensorType:
         dtype = self.dtype or promote_scalar(DType.BOOL, self.fill_value)
-        lowest, highest = dtype.limits
-        if dtype.is_integer and not lowest <= self.fill_value <= highest:
-            raise GraphError(f"{self.fill_value} does not fit in {dtype}")
+        require_fit(self.fill_value, dtype)
         return TensorType(dtype, self.shape)
 
     def evaluate(self, context: Context, *arrays: Array) -> Array:
@@ -63,12 +72,23 @@ class Tensor(Source):
         return context.np.frombuffer(self.data, self.dtype.numpy).reshape(self.shape)
 
 
+def _nested_numbers(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return (
+        tuple(map(_nested_numbers, value)) if isinstance(value, list | tuple) else to_scalar(value)
+    )
+
+
 class Constant(Source):
     """A number, or nested lists of numbers."""
 
     names = ("constant",)
 
-    value: Scalar | tuple[Any, ...]
+    value: Annotated[
+        Any,
+        PlainValidator(_nested_numbers),
+        WithJsonSchema({"type": ["number", "boolean", "string", "array"]}),
+    ]
     dtype: DTypeField | None = None
 
     def _array(self) -> Array:
@@ -78,8 +98,6 @@ class Constant(Source):
             array = np.array(self.value)
         except ValueError:
             raise GraphError("the rows of value differ in length") from None
-        if array.dtype.kind not in "bif":
-            raise GraphError("value must hold only numbers, and whole ones must fit in i64")
         dtype = self.dtype or {"b": DType.BOOL, "i": DType.I64, "f": DType.F32}[array.dtype.kind]
         lowest, highest = dtype.limits
         if dtype.is_integer and not ((lowest <= array) & (array <= highest)).all():
@@ -109,7 +127,7 @@ class Iota(Source):
 
     names = ("iota",)
 
-    shape: tuple[SizeField, ...]
+    shape: ShapeField
     axis: AxisField = 0
     dtype: DTypeField = DType.I64
 

@@ -18,7 +18,7 @@ from ..types import (
     show_shape,
     strides,
 )
-from .base import Array, AxesField, AxisField, Context, Op, SizeField
+from .base import Array, AxesField, AxisField, Context, Op, ShapeField, SizeField
 
 if TYPE_CHECKING:
     from ..builder import Value
@@ -58,9 +58,7 @@ class Reshape(View):
 
     names = ("reshape",)
 
-    shape: Annotated[
-        tuple[SizeField, ...], Field(validation_alias=AliasChoices("shape", "newshape"))
-    ]
+    shape: Annotated[ShapeField, Field(validation_alias=AliasChoices("shape", "newshape"))]
 
     def infer(self, *operands: TensorType) -> TensorType:
         (x,) = operands
@@ -154,9 +152,10 @@ class Slice(View):
         (x,) = operands
         start, stop = self.bounds(x.shape)
         shape = list(x.shape)
-        shape[self.axis] = (stop - (start if self._is_checked else start.min(stop))).ceil_div(
-            self.step
-        )
+        if not self._is_checked:
+            # From the bound as written, so that x[1:-1] and x[2:] get the same size.
+            start = stop.min(start if self.start is None or int(self.start) < 0 else self.start)
+        shape[self.axis] = (stop - start).ceil_div(self.step)
         return TensorType(x.dtype, tuple(shape))
 
     @property
@@ -191,7 +190,7 @@ class BroadcastTo(View):
 
     names = ("broadcast_to",)
 
-    shape: tuple[SizeField, ...]
+    shape: ShapeField
 
     def infer(self, *operands: TensorType) -> TensorType:
         (x,) = operands
