@@ -1,1 +1,100 @@
-"""How graphs get in."""
+"""Graphs from files, and back. `pytorch` is apart, because it imports torch."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...ir.errors import ArgumentError, GraphError
+from ...ir.graph import Graph
+from .document import LineError, read_json, read_yaml
+from .reader import read_graph
+from .writer import to_json, to_yaml
+
+MAX_FILE_BYTES = 256 << 20
+
+_FORMATS = {
+    ".yaml": (read_yaml, to_yaml),
+    ".yml": (read_yaml, to_yaml),
+    ".json": (read_json, to_json),
+}
+_TOO_LARGE = f"is over the limit of {MAX_FILE_BYTES >> 20} MiB for a graph file"
+
+
+def load(path: str | os.PathLike[str]) -> Graph:
+    """Reads `.yaml`, `.yml` or `.json`, which runs no code; or runs `file.py:name`."""
+    stem, colon, name = os.fspath(path).rpartition(":")
+    is_script = bool(colon) and stem.endswith(".py")
+    file = Path(stem if is_script else path)
+    try:
+        if file.is_dir():
+            raise GraphError(f"{file}: is a directory, not a graph file")
+        size = file.stat().st_size
+        if is_script:
+            from .script import load_script
+
+            return load_script(file, name)
+        if file.suffix.lower() not in _FORMATS:
+            raise GraphError(f"{file}: a graph is .yaml, .yml, .json or file.py:name")
+        if size > MAX_FILE_BYTES:
+            raise GraphError(f"{file}: {_TOO_LARGE}")
+        read, _ = _FORMATS[file.suffix.lower()]
+        text = _read_text(file)
+        with _collector_paused():
+            return read_graph(read(text) if text.strip() else None, file.stem)
+    except OSError as error:
+        raise GraphError(f"{file}: {error.strerror}") from None
+    except LineError as error:
+        cause = re.sub(r"(\S{100})\S+", r"\1...", str(error))  # It may quote a huge word.
+        raise GraphError(f"{file}:{error.line}: {cause}") from None
+
+
+def save(graph: Graph, path: str | os.PathLike[str]) -> None:
+    """Writes YAML or JSON, by the suffix. The file is replaced whole or not at all."""
+    file = Path(path)
+    if file.suffix.lower() not in _FORMATS:
+        raise ArgumentError(f"{file}: a graph is saved as .yaml, .yml or .json")
+    _, write = _FORMATS[file.suffix.lower()]
+    data = write(graph).encode()
+    if len(data) > MAX_FILE_BYTES:
+        raise ArgumentError(f"{file}: {_TOO_LARGE}; pass large tensors as inputs")
+    target = file.resolve()  # A link keeps pointing at the graph.
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        try:
+            draft.write_bytes(data)
+            if target.exists():
+                draft.chmod(target.stat().st_mode & 0o777)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ArgumentError(f"{file}: {error.strerror}") from None
+
+
+def _read_text(file: Path) -> str:
+    with file.open("rb") as stream:
+        data = stream.read(MAX_FILE_BYTES + 1)  # A pipe or a device does not tell its size.
+    if len(data) > MAX_FILE_BYTES:
+        raise GraphError(f"{file}: {_TOO_LARGE}")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise LineError(line, "the text is not UTF-8; save the file in that encoding") from None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Loading makes many objects and no garbage; searching them for cycles doubles its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

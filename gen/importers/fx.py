@@ -17,6 +17,9 @@ from ...ir.graph import Graph
 from ...ir.types import TensorType
 from .aten import RULES, Call
 
+NO_VALUES = "is on the meta device, so it has no values to store"
+WRITES_STATE = "writes to a parameter, buffer or captured tensor"
+
 _MATRIX_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot")
 _SIZE_QUERIES: dict[str, Any] = {
     "sym_size": lambda x, dim: x.shape[dim],
@@ -78,9 +81,9 @@ def from_fx(
 
 
 def _op_name(node: fx.Node) -> str:
-    """Without its overload. A view and its copying twin are one op to us."""
+    """Without its overload. An op and its copying or in-place twin are one op to us."""
     name = getattr(node.target, "overloadpacket", node.target).__name__  # type: ignore[union-attr]
-    return str(name if name == "_to_copy" else name.removesuffix("_copy"))
+    return str(name if name == "_to_copy" else name.removesuffix("_copy").removesuffix("_"))
 
 
 def _label(node: fx.Node) -> str:
@@ -93,6 +96,21 @@ def _is_tensor_op(node: fx.Node) -> bool:
 
 def _writes(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def _is_view(node: fx.Node) -> bool:
+    if node.target is operator.getitem:
+        return _is_view(node.all_input_nodes[0])
+    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
+
+
+def _written(node: fx.Node) -> tuple[fx.Node, bool]:
+    """Where the memory that `node` writes comes from, and whether a view shares it."""
+    shared = False
+    while _writes(node) or _is_view(node):
+        node = node.all_input_nodes[0]
+        shared = shared or _is_view(node) or any(map(_is_view, node.users))
+    return node, shared
 
 
 def _needed_nodes(graph: fx.Graph) -> list[fx.Node]:
@@ -108,16 +126,20 @@ def _is_supported(node: fx.Node) -> bool:
     if _is_tensor_op(node):
         reinterprets = getattr(node.target, "_overloadname", "") == "dtype" and name == "view"
         known = _label(node).split(".")[0] in ("aten", "prims", "codegen")
-        return known and name in RULES and not reinterprets
+        # Writes that remain are PyTorch's own, to temporaries. Later uses refer to their results.
+        aliased = _writes(node) and _written(node)[1]
+        return known and name in RULES and not reinterprets and not aliased
     return name in {"getitem", *_SIZE_QUERIES, *_WHOLE_ARITHMETIC, *_FLOAT_ARITHMETIC}
 
 
 def _refuse_unsupported(nodes: list[fx.Node], name: str, inputs: Mapping[Any, Value]) -> None:
     calls = [node for node in nodes if node.op == "call_function"]
-    for node in calls:
-        if _writes(node) and node.args[0] in inputs:
-            written = inputs[node.args[0]].name
+    for owner, _ in map(_written, filter(_writes, calls)):
+        if owner in inputs:
+            written = inputs[owner].name
             raise UnsupportedError(f"{name} writes to its input {written!r}; return a new tensor")
+        if owner.op == "get_attr":
+            raise UnsupportedError(f"{name} {WRITES_STATE}")
     refused = {_label(node): node for node in calls if not _is_supported(node)}
     if refused:
         notes = {
@@ -131,9 +153,7 @@ def _refuse_unsupported(nodes: list[fx.Node], name: str, inputs: Mapping[Any, Va
 def _constant(builder: Builder, tensor: torch.Tensor, name: str | None) -> Value:
     role = f"the captured tensor {name!r}" if name else "a captured tensor"
     if tensor.is_meta:
-        raise UnsupportedError(f"{role} is on the meta device, so it has no values to store")
-    if tensor.dtype is torch.float64 and not tensor.dim():
-        tensor = tensor.float()  # It takes the other operand's dtype, as a number does.
+        raise UnsupportedError(f"{role} {NO_VALUES}")
     dtype = dtype_of(tensor, role)
     if not tensor.dim():
         return builder.full((), tensor.item(), dtype, name=name)
@@ -163,8 +183,12 @@ def _size_arithmetic(builder: Builder, name: str, args: Any, is_float: bool) -> 
         return builder.op(_FLOAT_ARITHMETIC[name], *operands)
     if name in _SIZE_QUERIES:
         size = _SIZE_QUERIES[name](*args)
+    elif name in ("floordiv", "mod") and isinstance(args[1], Expr):
+        if (quotient := Expr.of(args[0]).exact_div(args[1])) is None:
+            raise UnsupportedError(f"cannot divide {args[0]} by the run-time size {args[1]}")
+        size = quotient if name == "floordiv" else 0
     elif name in _WHOLE_ARITHMETIC and not is_float:
         size = _WHOLE_ARITHMETIC[name](*map(Expr.of, args))
     else:
         raise UnsupportedError("cannot be applied to a run-time size")
-    return size if size.constant is None else size.constant
+    return size if Expr.of(size).symbols else int(size)

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
+from torch._dispatch.python import enable_python_dispatcher
 from torch._dynamo.source import ConstantSource
 from torch._subclasses import fake_tensor
-from torch.fx.experimental import symbolic_shapes
+from torch.fx.experimental import _config, symbolic_shapes
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
@@ -23,7 +25,7 @@ from ...ir.names import Namer
 from ...ir.ops import suggestion
 from ...ir.types import TensorType, resolve_axis
 from .aten import DECOMPOSED
-from .fx import dtype_of, from_fx
+from .fx import NO_VALUES, WRITES_STATE, dtype_of, from_fx
 
 Dynamic = Mapping[str, Mapping[int, str]]
 
@@ -58,7 +60,7 @@ def from_torch(
         if any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(arguments[key])):
             raise UnsupportedError(f"{key!r} holds tensors; pass each as its own argument")
     inputs = _input_types(examples, dynamic or {})
-    state = dict(fn.named_parameters()) | dict(fn.named_buffers()) if _is_module(fn) else {}  # type: ignore[attr-defined]
+    state = _state(fn) if isinstance(fn, torch.nn.Module) else {}
     devices = (t.device for t in (*examples.values(), *state.values()) if not t.is_meta)
     device = max(devices, key=lambda device: device.type != "cpu", default=torch.device("cpu"))
 
@@ -69,13 +71,17 @@ def from_torch(
     return from_fx(module, name, inputs, {id(tensor): key for key, tensor in state.items()})
 
 
-def _is_module(fn: object) -> bool:
-    return isinstance(fn, torch.nn.Module)
+def _state(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    state = dict([*module.named_parameters(), *module.named_buffers()])
+    for key, tensor in state.items():
+        if tensor.is_meta:
+            raise UnsupportedError(f"the module's {key!r} {NO_VALUES}")
+    return state
 
 
 def _argument_names(fn: Any, name: str, args: Sequence[Any]) -> list[str]:
     try:
-        signature = inspect.signature(fn.forward if _is_module(fn) else fn)
+        signature = inspect.signature(fn.forward if isinstance(fn, torch.nn.Module) else fn)
     except ValueError:  # A built-in function has none.
         signature = inspect.signature(lambda *x: None)
     try:
@@ -101,7 +107,9 @@ def _input_types(examples: Mapping[str, torch.Tensor], dynamic: Dynamic) -> dict
         # Marks carry no names, so marked sizes that are equal in the examples are one size.
         marked = getattr(tensor, "_dynamo_dynamic_indices", ())
         symbols = {dim: f"n{tensor.shape[dim]}" for dim in marked}
-        for dim, symbol in dynamic.get(key, {}).items():
+        if not isinstance(named := dynamic.get(key, {}), Mapping):
+            raise ArgumentError(f'dynamic[{key!r}] must map axes to names, as in {{0: "tokens"}}')
+        for dim, symbol in named.items():
             if not isinstance(symbol, str) or not symbol.isidentifier():
                 raise ArgumentError(f"dynamic size {symbol!r} of {key!r} must be a plain name")
             try:
@@ -127,7 +135,7 @@ class _Sizes:
     """PyTorch's symbols for the run-time sizes, and what the trace came to assume about them."""
 
     def __init__(self) -> None:
-        self.env = symbolic_shapes.ShapeEnv(allow_scalar_outputs=False)
+        self.env = symbolic_shapes.ShapeEnv(allow_scalar_outputs=False, specialize_zero_one=False)
         self.symbols: dict[str, Any] = {}
         self.own_guards: set[int] = set()  # PyTorch's checks in ops, whose shapes we infer again.
 
@@ -135,7 +143,7 @@ class _Sizes:
         if size.constant is not None:
             return size.constant
         if str(size) not in self.symbols:
-            hint = max(example, 2)  # PyTorch takes an example of 0 or 1 to be fixed.
+            hint = max(example, 2)  # PyTorch takes 0 and 1 to be fixed.
             source = ConstantSource(str(size))
             symbol = self.env.create_symbol(hint, source, symbolic_shapes.DimDynamic.DYNAMIC)
             self.symbols[str(size)] = self.env.create_symintnode(symbol, hint=hint, source=source)
@@ -166,12 +174,11 @@ class _Interceptor(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> object:
+        func = _STAND_INS.get(func, func)
         called = getattr(func, "__name__", "")
         in_place = called == "__setitem__" or (called.endswith("_") and not called.endswith("__"))
         if in_place and args and _is_captured(args[0]):
-            raise UnsupportedError(f"{self._name} writes to a parameter, buffer or captured tensor")
-        if func in (torch.rms_norm, torch.nn.functional.rms_norm):
-            func = _rms_norm
+            raise UnsupportedError(f"{self._name} {WRITES_STATE}")
         guards = self._sizes.env.guards
         before = len(guards)
         result = func(*args, **(kwargs or {}))
@@ -185,6 +192,16 @@ def _is_captured(tensor: object) -> bool:
 
 def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
     return torch.ops.codegen.rms_norm(input, normalized_shape, weight, eps)
+
+
+_STAND_INS: dict[Any, Callable[..., Any]] = {
+    torch.rms_norm: _rms_norm,
+    torch.nn.functional.rms_norm: _rms_norm,
+    # PyTorch cannot functionalise these operators, only the methods that they stand for.
+    torch.Tensor.__iand__: torch.Tensor.bitwise_and_,
+    torch.Tensor.__ior__: torch.Tensor.bitwise_or_,
+    torch.Tensor.__ixor__: torch.Tensor.bitwise_xor_,
+}
 
 
 def _trace(
@@ -208,8 +225,13 @@ def _trace(
 
     mode = fake_tensor.FakeTensorMode(allow_non_fake_inputs=True, shape_env=sizes.env)
     functional = torch.func.functionalize(flat)
+    # Some ops' shape rules take symbols only in their Python versions.
+    symbolic = any(declared.numel.symbols for declared in inputs.values())
+    dispatcher = enable_python_dispatcher if symbolic else nullcontext
+    # Otherwise PyTorch goes by the example, and takes x[:3] to have three rows whatever x has.
+    oblivious = _config.patch(backed_size_oblivious=True)  # type: ignore[attr-defined]
     try:
-        with mode, torch.no_grad():
+        with mode, dispatcher(), oblivious, torch.no_grad():
             fakes = [
                 torch.empty(
                     list(map(sizes.fake_size, inputs[key].shape, example.shape)),
