@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...ir.dtypes import DType
 from ...ir.kernel import COMBINING_OP, Combiner, Constant, Index, Pointwise, Reduce, Tile, identity
@@ -50,14 +50,18 @@ class Running:
 
 
 class _SumOfExps(Running):
+    """No power is positive and the sum is at least 1, so fast exponentials do it no harm."""
+
     def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
         return pool.apply("exp", pool.apply("sub", inputs[0], lead))
 
     def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
+        pool.origin = replace(pool.origin, approximate=True)
         weight = pool.apply("where", pool.apply("equal", lead, -math.inf), 1, local)
         return pool.apply("mul", weight, self.about(pool, [lead], centre, count))
 
     def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
+        pool.origin = replace(pool.origin, approximate=True)
         lowest = pool.constant(-math.inf, DType.F32)
         x = pool.fill(inputs[0], lanes.ragged, lowest)
 

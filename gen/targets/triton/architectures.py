@@ -9,8 +9,7 @@ class Vendor:
     name: str
     backend: str  # Triton's name for it.
     library_function: str  # How its math library spells an f32 function.
-    binary: str
-    assembly: str
+    instructions: Mapping[str, str]  # Single instructions that Triton's own ops do not give.
     has_driver_launch: bool  # Whether the launcher calls the driver, or Triton's own launcher.
     compile_options: Mapping[str, bool]
 
@@ -21,8 +20,11 @@ NVIDIA = Vendor(
     name="nvidia",
     backend="cuda",
     library_function="__nv_{}f",
-    binary="cubin",
-    assembly="ptx",
+    instructions={
+        "exp2": "ex2.approx.ftz.f32 $0, $1;",
+        "reciprocal": "rcp.approx.ftz.f32 $0, $1;",
+        "round to bf16": "cvt.rn.bf16x2.f32 $0, $1, 0f00000000;",
+    },
     has_driver_launch=True,
     compile_options={"enable_fp_fusion": False, "enable_reflect_ftz": False},
 )
@@ -30,8 +32,7 @@ AMD = Vendor(
     name="amd",
     backend="hip",
     library_function="__ocml_{}_f32",
-    binary="hsaco",
-    assembly="amdgcn",
+    instructions={},
     has_driver_launch=False,
     compile_options={"enable_fp_fusion": False},
 )

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from ....ir.dtypes import DType
 from ....ir.kernel import Pointwise
 from .architectures import Vendor
-from .program import ELEMENTS, Value
+from .program import ELEMENTS, Type, Value
 from .writer import Writer
+
+_LOG2_E = DType.F32.round(math.log2(math.e))
 
 FLOAT_OPS = {
     "add": "arith.addf",
@@ -53,53 +55,117 @@ _LIBRARY = {
 }
 _LIBRARY |= {"floor": "floor", "ceil": "ceil", "trunc": "trunc", "round": "rint"}
 
-NATIVE_OPS = frozenset({"copy", "where", "neg", "bitwise_not"}).union(
+NATIVE_OPS = frozenset({"copy", "where", "neg", "bitwise_not", "sigmoid"}).union(
     FLOAT_OPS, INTEGER_OPS, _APPROXIMATE_OPS, _PREDICATES, _LIBRARY
 )
 
 
-def lower_pointwise(writer: Writer, vendor: Vendor, op: Pointwise, args: Sequence[Value]) -> Value:
-    """`args` have the result's shape."""
-    name, x = op.result.name, args[-1]
-    type, is_float = x.type, x.type.is_float
-    match op.op:
-        case "copy":
-            return x
-        case "cast":
-            return _cast(writer, x, op.operands[0].dtype, op.result.dtype, name)
-        case "where":
-            return writer.op("arith.select", type, *args, name=name)
-        case "neg":
-            return writer.binary("arith.mulf" if is_float else "arith.muli", x, -1, name)
-        case "bitwise_not":
-            return writer.binary("arith.xori", x, 1 if type.element == "i1" else -1, name)
-        case "exp" if op.approximate:
-            scaled = writer.binary("arith.mulf", x, DType.F32.round(math.log2(math.e)))
-            return writer.op("math.exp2", type, scaled, name=name)
-        case "rsqrt" if not op.approximate:
-            root = writer.op(FLOAT_OPS["sqrt"], type, x)
-            return writer.binary(FLOAT_OPS["div"], writer.constant(1, type), root, name)
-        case "trunc_divide" | "fmod" if not is_float:
-            # A padding lane may hold zero, and LLVM takes dividing by it as a licence for anything.
-            one = writer.constant(1, type)
-            args = [args[0], writer.op("arith.select", type, writer.compare("eq", x, 0), one, x)]
-    if op.op in _PREDICATES:
-        return writer.compare(_PREDICATES[op.op][not is_float], args[0], x, name)
-    table = FLOAT_OPS | _APPROXIMATE_OPS if op.approximate else FLOAT_OPS
-    if spelling := (table if is_float else INTEGER_OPS).get(op.op):
-        return writer.op(spelling, type, *args, name=name)
-    symbol = vendor.library_function.format(_LIBRARY[op.op])
-    return writer.op("tt.extern_elementwise", type, *args, name=name, symbol=symbol, meaning=op.op)
+class Arithmetic:
+    def __init__(self, writer: Writer, vendor: Vendor) -> None:
+        self._writer = writer
+        self._vendor = vendor
+        self._unrounded: dict[Value, Value] = {}
 
+    def lower(self, op: Pointwise, args: Sequence[Value], like: Type) -> Value:
+        """`args` are in the layout of `like`, and may have sizes of 1 where it has not."""
+        writer, name = self._writer, op.result.name
+        if op.op == "div" and not op.approximate and op.operands[1].axes != op.result.axes:
+            return self._divide_by_shared(writer.spread(args[0], like), args[1], name)
+        args = [writer.spread(arg, like) for arg in args]
+        x = args[-1]
+        match op.op:
+            case "copy":
+                return x
+            case "cast":
+                return self._cast(x, op.operands[0].dtype, op.result.dtype, name)
+            case "where":
+                return writer.op("arith.select", x.type, *args, name=name)
+            case "neg":
+                return writer.binary("arith.mulf" if x.type.is_float else "arith.muli", x, -1, name)
+            case "bitwise_not":
+                return writer.binary("arith.xori", x, 1 if x.type.element == "i1" else -1, name)
+            case "exp" | "exp2" if op.approximate:
+                return self._fast_exp2(x, _LOG2_E if op.op == "exp" else 1, name)
+            case "sigmoid":
+                return self._sigmoid(x, op.approximate, name)
+            case "rsqrt" if not op.approximate:
+                root = writer.op(FLOAT_OPS["sqrt"], x.type, x)
+                return writer.binary(FLOAT_OPS["div"], writer.constant(1, x.type), root, name)
+            case "trunc_divide" | "fmod" if not x.type.is_float:
+                # A padding lane may hold zero, and LLVM assumes that a divisor never does.
+                is_zero, one = writer.compare("eq", x, 0), writer.constant(1, x.type)
+                args = [args[0], writer.op("arith.select", x.type, is_zero, one, x)]
+        if op.op in _PREDICATES:
+            return writer.compare(_PREDICATES[op.op][not x.type.is_float], args[0], x, name)
+        table = FLOAT_OPS | _APPROXIMATE_OPS if op.approximate else FLOAT_OPS
+        if spelling := (table if x.type.is_float else INTEGER_OPS).get(op.op):
+            return writer.op(spelling, x.type, *args, name=name)
+        return self._library(op.op, args, name)
 
-def _cast(writer: Writer, x: Value, source: DType, wanted: DType, name: str) -> Value:
-    if wanted is DType.BOOL:
-        return writer.compare(_PREDICATES["not_equal"][not source.is_float], x, 0, name)
-    signed = source not in (DType.BOOL, DType.U8)
-    if not source.is_float and not wanted.is_float:
-        return writer.resize(x, ELEMENTS[wanted], signed=signed, name=name)
-    if source.is_float and wanted.is_float:
-        op = "arith.extf" if wanted is DType.F32 else "arith.truncf"
-    else:
-        op = "arith.fptosi" if source.is_float else "arith.sitofp" if signed else "arith.uitofp"
-    return writer.op(op, x.type.of(ELEMENTS[wanted]), x, name=name)
+    def _library(self, op: str, args: Sequence[Value], name: str = "") -> Value:
+        symbol = self._vendor.library_function.format(_LIBRARY[op])
+        return self._writer.op(
+            "tt.extern_elementwise", args[0].type, *args, name=name, symbol=symbol, meaning=op
+        )
+
+    def _instruction(self, meaning: str, x: Value, name: str) -> Value | None:
+        if text := self._vendor.instructions.get(meaning):
+            op = "tt.elementwise_inline_asm"
+            return self._writer.op(op, x.type, x, name=name, text=text, meaning=meaning)
+        return None
+
+    def _fast_exp2(self, x: Value, scale: float, name: str = "") -> Value:
+        x = x if scale == 1 else self._writer.binary("arith.mulf", x, scale)
+        return self._instruction("exp2", x, name) or self._writer.op(
+            "math.exp2", x.type, x, name=name
+        )
+
+    def _sigmoid(self, x: Value, approximate: bool, name: str) -> Value:
+        """The divisor is at least 1, so the hardware's reciprocal is within a unit of it."""
+        writer = self._writer
+        if approximate:
+            power = self._fast_exp2(x, -_LOG2_E)
+        else:
+            power = self._library("exp", [writer.binary("arith.mulf", x, -1)])
+        divisor = writer.binary("arith.addf", power, 1)
+        return self._instruction("reciprocal", divisor, name) or writer.binary(
+            "arith.divf", writer.constant(1, x.type), divisor, name
+        )
+
+    def _divide_by_shared(self, x: Value, divisor: Value, name: str) -> Value:
+        """Markstein's correction of x times the reciprocal, which many lanes then share."""
+        writer, small = self._writer, divisor.type
+        # The reciprocal of a tiny divisor would overflow, so both sides are scaled up.
+        is_tiny = writer.compare("olt", writer.op("math.absf", small, divisor), 2.0**-96)
+        scales = (writer.constant(value, small) for value in (2.0**32, 1))
+        scale = writer.op("arith.select", small, is_tiny, *scales)
+        x, divisor = (writer.binary("arith.mulf", value, scale) for value in (x, divisor))
+        inverse = writer.binary(FLOAT_OPS["div"], writer.constant(1, small), divisor)
+        rough = writer.binary("arith.mulf", x, inverse)
+        negated = writer.spread(writer.binary("arith.mulf", divisor, -1), x.type)
+        remainder = writer.op("math.fma", x.type, rough, negated, x)
+        exact = writer.op("math.fma", x.type, remainder, writer.spread(inverse, x.type), rough)
+        # Infinities and zeros spoil the correction, and need none.
+        return writer.op(
+            "arith.select", x.type, writer.compare("one", exact, 0), exact, rough, name=name
+        )
+
+    def _cast(self, x: Value, source: DType, wanted: DType, name: str) -> Value:
+        writer = self._writer
+        if wanted is DType.BOOL:
+            return writer.compare(_PREDICATES["not_equal"][not source.is_float], x, 0, name)
+        signed = source not in (DType.BOOL, DType.U8)
+        if not source.is_float and not wanted.is_float:
+            return writer.resize(x, ELEMENTS[wanted], signed=signed, name=name)
+        if x in self._unrounded and (
+            rounded := self._instruction("round to bf16", self._unrounded[x], name)
+        ):
+            return rounded
+        if source.is_float and wanted.is_float:
+            op = "arith.extf" if wanted is DType.F32 else "arith.truncf"
+        else:
+            op = "arith.fptosi" if source.is_float else "arith.sitofp" if signed else "arith.uitofp"
+        result = writer.op(op, x.type.of(ELEMENTS[wanted]), x, name=name)
+        if wanted is DType.BF16:
+            self._unrounded[result] = x
+        return result

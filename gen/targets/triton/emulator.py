@@ -190,9 +190,13 @@ def _compute(op: Op, type: Type, args: list[Any], frame: _Frame) -> Any:
             return _load(args[0], args[1:], op.results[0].name)
         case "arith.cmpf" | "arith.cmpi":
             predicate = attributes["predicate"]
+            if predicate == "one":  # Unlike `!=`, false for a NaN.
+                return (args[0] < args[1]) | (args[0] > args[1])
             unsigned = op.name == "arith.cmpi" and predicate.startswith("u")
             return _RELATIONS[predicate[-2:]](*(map(_unsigned, args) if unsigned else args))
-        case "tt.extern_elementwise":
+        case "tt.elementwise_inline_asm" if attributes["meaning"] == "round to bf16":
+            return args[0].astype(DType.BF16.numpy)
+        case "tt.extern_elementwise" | "tt.elementwise_inline_asm":
             context = Context(np, TensorType(DType.F32, ()), {})
             wide = (x.astype(np.float64) for x in args)
             return Pointwise(op=attributes["meaning"]).evaluate(context, *wide)

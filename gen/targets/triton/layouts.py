@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from ....ir.kernel import Load, Loop, Op, Reduce, Role, Section, Store, Tile, operands, walk
 from ....ir.layouts import Blocked
@@ -70,7 +71,10 @@ class Layouts:
         return self._homes[tile.name]
 
     def of_store(self, store: Store) -> Blocked:
-        return self._for_access(store, self._family(store.axes))
+        layout = self._for_access(store, self._family(store.axes))
+        # Triton writes each of a thread's copies of an element, so leave it only one.
+        box = map(min, layout.size_per_thread, self.shape(store.axes))
+        return replace(layout, size_per_thread=tuple(box))
 
     def _ranked(self, axes: Iterable[str]) -> frozenset[str]:
         return frozenset(axes).intersection(self.dims)

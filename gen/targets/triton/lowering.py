@@ -29,10 +29,10 @@ from ....ir.kernel_text import show_axis
 from ....ir.layouts import Blocked, Sliced
 from . import program
 from .architectures import Architecture
-from .arithmetic import FLOAT_OPS, INTEGER_OPS, lower_pointwise
+from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
 from .indexing import MAX_SIZE, Indexer, lane_of
 from .layouts import Layouts, choose_warps
-from .program import ELEMENTS, STORED_ELEMENTS, Function, Region, Type, Value
+from .program import ELEMENTS, STORED_ELEMENTS, Function, Region, Type, Value, without_dead_ops
 from .writer import Writer
 
 _I32 = Type("i32")
@@ -65,9 +65,8 @@ def lower_kernel(kernel: Kernel, architecture: Architecture) -> Function:
         writer.nest("scf.if", (), [chosen], Region((), tuple(ops)))
         if section is not kernel.sections[-1]:
             block = writer.binary("arith.subi", block, count, "block")
-    return Function(
-        kernel.name, warps, Region((*buffers.values(), *sizes.values()), tuple(writer.ops))
-    )
+    body = Region((*buffers.values(), *sizes.values()), tuple(writer.ops))
+    return Function(kernel.name, warps, without_dead_ops(body, set()))
 
 
 class _SectionLowering:
@@ -81,7 +80,7 @@ class _SectionLowering:
         buffers: Mapping[str, Value],
     ) -> None:
         self._section = section
-        self._vendor = architecture.vendor
+        self._arithmetic = Arithmetic(writer, architecture.vendor)
         self._writer = writer
         self._indexer = indexer
         self._layouts = layouts
@@ -173,9 +172,15 @@ class _SectionLowering:
         if isinstance(op, Reduce):
             return self._reduce(op)
         if isinstance(op, Pointwise):
-            return lower_pointwise(
-                writer, self._vendor, op, [self._get(t, type) for t in op.operands]
-            )
+            layout = self._layouts.home(op.result)
+            # A constant costs nothing at any shape, but a shared divisor is inverted at its own.
+            args = [
+                self._get(tile, type)
+                if not tile.axes and op.op != "div"
+                else self._in_layout(tile, layout)
+                for tile in op.operands
+            ]
+            return self._arithmetic.lower(op, args, type)
         inside = self._indexer.mask(self._inside(op.along), type)
         value, padding = self._get(op.operand, type), self._get(op.padding, type)
         if inside is None:
@@ -261,10 +266,7 @@ class _SectionLowering:
         writer.stem = axis.name
         steps = self._placed(axis.steps)
         count = self._indexer.scalar(steps)
-        innermost = not any(isinstance(op, Loop) for op in loop.body)
-        early = [
-            op for op in loop.body if isinstance(op, Load) and _is_direct_load(op) and innermost
-        ]
+        early = _prefetched(loop)
 
         def prefetch(trip: Expr) -> list[Value]:
             self._steps[axis.name] = steps - 1 - trip if loop.backward else trip
@@ -299,3 +301,9 @@ class _SectionLowering:
 
 def _is_direct_load(op: Op) -> bool:
     return isinstance(op, Load) and not op.access.indices
+
+
+def _prefetched(loop: Loop) -> list[Load]:
+    if any(isinstance(op, Loop) for op in loop.body):
+        return []
+    return [op for op in loop.body if isinstance(op, Load) and _is_direct_load(op)]

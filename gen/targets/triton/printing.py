@@ -21,6 +21,7 @@ _FORMS = {
     "tt.get_program_id": "program id",
     "tt.make_range": "range",
     "tt.extern_elementwise": "extern",
+    "tt.elementwise_inline_asm": "instruction",
     "tt.load": "load",
     "tt.store": "store",
     "tt.reduce": "reduce",

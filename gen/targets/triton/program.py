@@ -65,3 +65,17 @@ def walk(region: Region) -> Iterator[Op]:
         yield op
         if op.region:
             yield from walk(op.region)
+
+
+def without_dead_ops(region: Region, used: set[str]) -> Region:
+    """Adds the names that the region reads to `used`."""
+    kept: list[Op] = []
+    used.update(value.name for value in region.yields)
+    for op in reversed(region.ops):
+        if op.results and not op.region and op.results[0].name not in used:
+            if op.comments and kept:
+                kept[-1] = replace(kept[-1], comments=kept[-1].comments or op.comments)
+            continue
+        used.update(value.name for value in op.operands)
+        kept.append(replace(op, region=without_dead_ops(op.region, used)) if op.region else op)
+    return replace(region, ops=tuple(reversed(kept)))
