@@ -58,6 +58,15 @@ def side_by_side(schedules: Iterable[Schedule]) -> Schedule:
     )
 
 
+def _fewer_lanes(machine: Machine) -> Iterator[int]:
+    """Where any tile size will do, the first steps are small, so that a tile fills the chip."""
+    lanes = machine.tile_elements
+    while lanes > 1:
+        is_fine = not machine.power_of_two_tiles and lanes > 4 * machine.min_tile_elements
+        lanes = lanes - machine.min_tile_elements if is_fine else lanes // 2
+        yield lanes
+
+
 @dataclass(frozen=True)
 class Scheduler:
     machine: Machine
@@ -105,7 +114,7 @@ class Scheduler:
         for grid in grids(nest):
             # Rows held whole; then looped, in wide tiles or usual ones; then whatever will fit.
             plans = [(most, usual), (most, most), (usual, usual)]
-            plans += [(usual >> halvings,) * 2 for halvings in range(1, usual.bit_length())]
+            plans += [(lanes, lanes) for lanes in _fewer_lanes(machine)]
             for hold, lanes in plans:
                 axes = tuple(tile_axes(nest, machine, grid, hold, lanes))
                 looped = any(axis.role is Role.LOOP for axis in axes)

@@ -55,6 +55,7 @@ class _Tiler:
         self._machine = machine
         innermost = {max(span, key=nest.axes.index) for span in nest.spans if span} - nest.pinned
         self._least = {a: machine.inner_tile_multiple if a in innermost else 1 for a in nest.axes}
+        self._runs = frozenset[str]()  # Tiles along these only double, to keep memory aligned.
         self._whole = {axis: self._whole_tile(axis) for axis in nest.axes}
         self._roles = {
             axis: Role.GRID if axis in grid else Role.HELD if self._whole[axis] else Role.LOOP
@@ -96,7 +97,10 @@ class _Tiler:
         """The next larger tile, if there is one that keeps every value within `limit` lanes."""
         tile = self._tiles[axis]
         larger = min(2 * tile, self._whole[axis] or 2 * tile)
-        if larger == tile or axis in self._nest.pinned:
+        if not self._machine.power_of_two_tiles and axis not in self._runs:
+            most = limit // (self._largest_with(axis) // tile or 1)
+            larger = min(larger, most - most % self._least[axis])
+        if larger <= tile or axis in self._nest.pinned:
             return None
         return larger if self._largest_with(axis) // tile * larger <= limit else None
 
@@ -108,6 +112,7 @@ class _Tiler:
         for stream in nest.streams:
             if (axis := stream.contiguous_axis) and 8 * nest.elements(stream.axes) >= largest:
                 wanted[axis] = max(wanted.get(axis, 1), self._machine.run_bytes // stream.itemsize)
+        self._runs = frozenset(wanted)
         while wanted:
             axis = min(wanted, key=self._tiles.__getitem__)
             larger = self._doubled(axis, limit) if self._tiles[axis] < wanted[axis] else None
