@@ -36,7 +36,8 @@ def words(body):
             case s.Barrier(pipe):
                 yield pipe or "ALL"
             case s.SetFlag(flag) | s.WaitFlag(flag):
-                yield f"{'+' if isinstance(statement, s.SetFlag) else '-'}{flag.setter}_{flag.waiter}"
+                sign = "+" if isinstance(statement, s.SetFlag) else "-"
+                yield f"{sign}{flag.setter}_{flag.waiter}"
             case s.For():
                 yield from ["[", *words(statement.body), "]"]
             case s.If():

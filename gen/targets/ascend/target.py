@@ -40,7 +40,7 @@ class AscendTarget:
             native_ops=NATIVE_OPS,
             cores=VECTOR_CORES[self.arch],
             blocks_per_core=4,  # Blocks follow one another, and the first and last overlap nothing.
-            tile_elements=8192,
+            tile_elements=12288,
             max_tile_elements=16384,
             min_tile_elements=1024,
             run_bytes=256,

@@ -8,7 +8,7 @@ from .....ir.dtypes import DType
 from ..hardware import Element
 from ..program.values import Apply, Number, Scalar
 from . import masks
-from .forms import as_lanes, own_lanes, scalar_at, strided
+from .forms import as_lanes, copy, own_lanes, scalar_at, strided
 from .layout import ON_CHIP
 from .vector import Strided, lanewise
 from .workspace import Lanes, Uniform, Value, Workspace
@@ -37,7 +37,7 @@ _ON_BOOLS = {
     "minimum": "bitwise_and",
 }
 _SCALAR_ONLY = ("trunc_divide", "fmod")
-_MAY_OVERFLOW = ("add", "sub", "mul", "fma", "neg", "abs", "trunc_divide")
+_MAY_OVERFLOW = ("add", "sub", "mul", "neg", "abs", "trunc_divide")
 
 POINTWISE_OPS = frozenset(
     {"copy", "cast", "fma", "neg", "exp2", "where", *BINARY, *_UNARY, *_ROUNDINGS, *_BITWISE}
@@ -85,8 +85,7 @@ def compute(
         test, chosen, other = operands
         return masks.select(space, name, test, chosen, other, into)
     if op == "fma":
-        product = compute(space, f"{name}_product", "mul", operands[:2])
-        return compute(space, name, "add", [product, operands[2]], into)
+        return _fma(space, name, [own_lanes(space, value) for value in operands])
     if op == "neg":
         return compute(space, name, "mul", [operands[0], _number(-1, element)], into)
     if op == "abs" and element is Element.INT32:
@@ -124,6 +123,18 @@ def _binary(
     result = into or space.new(name, layout, element)
     target = strided(space, result, layout)
     lanewise(space.code, instruction, layout.padded_shape, target, first, second)
+    return result
+
+
+def _fma(space: Workspace, name: str, operands: Sequence[Lanes | Uniform]) -> Lanes:
+    """The instruction overwrites a factor. The copy of that vanishes if nothing else needs it."""
+    layout = space.joint_layout(*operands)
+    factor, other = sorted(operands[:2], key=lambda value: -len(value.layout.axes))
+    sources = [strided(space, value, layout) for value in (other, operands[2])]
+    result = space.new(name, layout, Element.FLOAT)
+    copy(space, result, factor)
+    target = strided(space, result, layout)
+    lanewise(space.code, "FusedMulAdd", layout.padded_shape, target, *sources)
     return result
 
 

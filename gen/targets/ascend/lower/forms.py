@@ -110,7 +110,8 @@ def strided(space: Workspace, value: Lanes | Uniform, layout: Layout) -> Strided
 
 def _block_of(space: Workspace, value: Uniform) -> Lanes:
     def fill() -> Lanes:
-        name = f"all_{value.scalar.value:g}" if isinstance(value.scalar, Number) else "uniform"
+        text = f"{value.scalar.value:g}" if isinstance(value.scalar, Number) else ""
+        name = f"all_{text}" if text.isdigit() else "constant"
         block = space.code.temporary(name, value.element, BLOCK_LANES)
         space.code.call("Duplicate", block, value.scalar, over=BLOCK_LANES)
         return Lanes(block, value.layout)

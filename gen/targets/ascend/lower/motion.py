@@ -1,5 +1,6 @@
 """Moves ops of the kernel level to where they cost least on a vector core."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -63,3 +64,16 @@ def place_stores(body: Sequence[k.Op]) -> list[k.Op]:
         replace(op, body=tuple(place_stores(op.body))) if isinstance(op, k.Loop) else op
         for op in ordered
     ]
+
+
+def used_once(section: k.Section) -> set[k.Tile]:
+    """The pointwise results that a single op reads, in the body that computes them."""
+    ops = list(k.walk(section.body))
+    uses = Counter(tile for op in ops for tile in k.operands(op))
+    found: set[k.Tile] = set()
+    for body in (section.body, *(op.body for op in ops if isinstance(op, k.Loop))):
+        made = {op.result for op in body if isinstance(op, k.Pointwise | k.Fill)}
+        found |= {
+            tile for op in body for tile in k.operands(op) if tile in made and uses[tile] == 1
+        }
+    return found

@@ -1,7 +1,7 @@
 """Reductions: fold halves together, which is pairwise and so accurate, then finish each row."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .....ir import kernel as k
 from .....ir.expr import ZERO, Expr
@@ -10,10 +10,11 @@ from ..program.values import Apply, Number, Read, View
 from .arithmetic import BINARY
 from .forms import as_lanes
 from .layout import BLOCK_LANES, LANES, ON_CHIP, dense_strides
-from .vector import Strided, lanewise, reduce_rows
-from .workspace import Lanes, Value, Workspace
+from .vector import Strided, accumulate_strips, lanewise, reduce_rows
+from .workspace import Bits, Lanes, Value, Workspace
 
 _ROW_REDUCTIONS = {"sum": "WholeReduceSum", "max": "WholeReduceMax", "min": "WholeReduceMin"}
+_MOST_IN_TURN = 16  # A longer chain of additions would lose accuracy against a pairwise sum.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class _Partial:
     view: View
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    is_operand: bool = False
+    is_shared: bool = False  # Whether others still need these lanes.
 
 
 def reduce(space: Workspace, op: k.Reduce) -> Value:
@@ -35,7 +36,10 @@ def reduce(space: Workspace, op: k.Reduce) -> Value:
     operand = as_lanes(space, value, layout, element, f"{name}_operand")
     result = space.new(name, kept, element)
     result_strides = tuple(kept.strides.get(axis, 0) for axis in layout.axes)
-    partial = _Partial(operand.view, layout.shape, tuple(layout.strides.values()), is_operand=True)
+    is_shared = isinstance(value, Bits) or (
+        operand is value and not space.is_disposable(op.operand)
+    )
+    partial = _Partial(operand.view, layout.shape, tuple(layout.strides.values()), is_shared)
     if element is Element.INT64:
         _lane_by_lane(space, op, result, layout.axes, partial)
         return result
@@ -67,12 +71,17 @@ def _fold(
     """Halves `dim`, in multiples of `unit`, until at most one unit is left; that is in `final`."""
     code, instruction = space.code, BINARY[k.COMBINING_OP[op.combiner]]
     while (size := partial.shape[dim]) > unit or final:
+        if unit == LANES and _suits_accumulation(partial):
+            accumulate_strips(
+                code, instruction, partial.shape, Strided(partial.view, partial.strides)
+            )
+            return replace(partial, shape=_resized(partial.shape, dim, LANES))
         half = max(unit, size // (2 * unit) * unit)
         shape = _resized(partial.shape, dim, half)
         low = target = Strided(partial.view, partial.strides)
         if final and half == unit:
             target, final = final, None
-        elif partial.is_operand:
+        elif partial.is_shared:
             padded = (*shape[:-1], round_up(shape[-1], BLOCK_LANES))
             room = code.temporary(f"{op.result.name}_parts", low.view.element, math.prod(padded))
             target = Strided(room, dense_strides(padded))
@@ -86,6 +95,13 @@ def _fold(
             low = target
         partial = _Partial(target.view, shape, target.strides)
     return partial
+
+
+def _suits_accumulation(partial: _Partial) -> bool:
+    """It saves the barriers between halvings, at the price of an instruction for each row."""
+    strips, rest = divmod(partial.shape[-1], LANES)
+    has_few_rows = math.prod(partial.shape[:-1]) <= 3 * strips
+    return not partial.is_shared and not rest and 2 < strips <= _MOST_IN_TURN and has_few_rows
 
 
 def _resized(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Loads and stores: straight copies, copies that Gather reorders, or one element at a time."""
 
+import re
 from collections.abc import Mapping
 
 from .....ir import kernel as k
@@ -19,7 +20,10 @@ def load(space: Workspace, op: k.Load) -> Value:
     layout = space.layouts.of(moved_axes(op))
     window = Window(space, op.access, layout.axes)
     stored, element = window.memory.element, ON_CHIP[op.result.dtype]
-    name = op.result.name + "_bytes" * (stored is not element)
+    # Only the tile needs the buffer's name here, so it can do without its number.
+    table = op.access.buffer.name
+    wish = table if re.fullmatch(rf"{table}_\d+", op.result.name) else op.result.name
+    name = wish + "_bytes" * (stored is not element)
     steps = {axis: stride.constant or 0 for axis, stride in window.strides.items()}
     usable = [axis for axis in reversed(steps) if 0 < steps[axis] <= _LONGEST_STEP]
     run = min(usable, key=steps.__getitem__, default=None)
@@ -37,7 +41,7 @@ def load(space: Workspace, op: k.Load) -> Value:
     else:
         with window.places(layout.axes) as (memory, lanes):
             space.code.set(result.view[layout.offset(lanes)], Read(memory))
-    return converted(space, result, element, op.result.name)
+    return converted(space, result, element, wish)
 
 
 def store(space: Workspace, op: k.Store) -> None:

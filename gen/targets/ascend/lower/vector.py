@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from ..hardware import MAX_REPEAT_STRIDE, MAX_REPEATS
+from ..hardware import MAX_REPEAT_STRIDE, MAX_REPEATS, REPEAT_BLOCKS
 from ..program.builder import Operand, ProgramBuilder
 from ..program.statements import Repeats
 from ..program.values import View
@@ -63,11 +63,21 @@ def reduce_rows(
     _repeat(code, name, shape[-1], rows, [target.view, source.view], (1, 1), (1, BLOCK_LANES), [])
 
 
+def accumulate_strips(code: ProgramBuilder, name: str, shape: Sequence[int], rows: Strided) -> None:
+    """Combines the later strips of each row into its first, which every repeat reads and writes.
+
+    The hardware allows that of Add, Mul, Max and Min, as long as the total is the second source.
+    """
+    over = Repeats(LANES, shape[-1] // LANES - 1, (1, 1, 1), (0, REPEAT_BLOCKS, 0))
+    with _loops(code, _merged(_dims(shape[:-1], [rows])), [rows.view]) as (total,):
+        code.call(name, total, total[LANES], total, over=over)
+
+
 def fill_blocks(code: ProgramBuilder, target: View, source: View, count: int) -> None:
     """Block i of `target` becomes eight copies of element i of `source`."""
     repeats = -(-count // BLOCK_LANES)
     for done in range(0, repeats, MAX_REPEATS):
-        over = Repeats(LANES, min(MAX_REPEATS, repeats - done), (1, 0), (8, 0))
+        over = Repeats(LANES, min(MAX_REPEATS, repeats - done), (1, 0), (REPEAT_BLOCKS, 0))
         code.call("Brcb", target[done * LANES], source[done * BLOCK_LANES], over=over)
 
 

@@ -14,6 +14,7 @@ from ..program.builder import ProgramBuilder
 from ..program.statements import Comment, Statement
 from ..program.values import Scalar, View
 from .layout import Layout, Layouts
+from .motion import used_once
 
 T = TypeVar("T")
 SCALAR_LAYOUT = Layout((), (), 8)
@@ -67,6 +68,7 @@ class Workspace:
         self.values: dict[str, Value] = {}
         self.origin = {axis.name: ZERO for axis in section.axes}  # Where lane 0 is.
         self.valid: dict[str, Expr] = {}  # How many lanes are not padding.
+        self._used_once = used_once(section)
         self._definitions: dict[str, Expr] = {}
         self._prologue = code.block
         self._hoisted: dict[Hashable, object] = {}
@@ -78,6 +80,11 @@ class Workspace:
     def new_bits(self, name: str, layout: Layout) -> Bits:
         nbytes = round_up(layout.capacity // 8, BLOCK_BYTES)
         return Bits(self.code.temporary(name, Element.UINT8, nbytes), layout)
+
+    def is_disposable(self, tile: k.Tile) -> bool:
+        """Whether the one op that uses `tile` may overwrite it."""
+        value = self.values[tile.name]
+        return tile in self._used_once and sum(v is value for v in self.values.values()) == 1
 
     def joint_layout(self, *values: Value) -> Layout:
         return self.layouts.of(axis for value in values for axis in value.layout.axes)

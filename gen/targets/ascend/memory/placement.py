@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from .....ir.names import Namer
-from ..hardware import BLOCK_BYTES, round_up
+from ..hardware import BLOCK_BYTES, UNIFIED_BYTES, round_up
 from ..program.statements import (
     Allocate,
     Declare,
@@ -17,14 +17,20 @@ from ..program.statements import (
 )
 from ..program.values import Buffer, Number, Tensor, View
 from .arena import pack
-from .lifetimes import lifetimes
+from .lifetimes import Lifetime, lifetimes
 from .queues import assign_queues
 
 
 def place(program: Program) -> Program:
+    """The caller checks `unified_bytes`, which may still be more than a core has."""
     lives = lifetimes(program.body)
+    placed = _place(program, lives, sparing=False)
+    return placed if placed.unified_bytes <= UNIFIED_BYTES else _place(program, lives, sparing=True)
+
+
+def _place(program: Program, lives: Sequence[Lifetime], *, sparing: bool) -> Program:
     names = Namer(program.names)
-    queues = assign_queues(lives, names)
+    queues = assign_queues(lives, names, sparing=sparing)
     starts = pack([life for life in lives if life not in queues])
     nbytes = max((start + life.tensor.nbytes for life, start in starts.items()), default=0)
     arena = Buffer(names.unique("work"), round_up(nbytes, BLOCK_BYTES))

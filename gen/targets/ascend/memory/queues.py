@@ -12,8 +12,13 @@ from .lifetimes import Lifetime
 _MOST_QUEUES = {Route.IN: 3, Route.OUT: 3, Route.THROUGH: 1}
 
 
-def assign_queues(lives: Sequence[Lifetime], names: Namer) -> dict[Lifetime, Queue]:
-    """A tensor that finds every queue in use is left out, and flags will guard it instead."""
+def assign_queues(
+    lives: Sequence[Lifetime], names: Namer, *, sparing: bool
+) -> dict[Lifetime, Queue]:
+    """A tensor that finds every queue in use is left out, and flags will guard it instead.
+
+    Sharing a queue within one loop saves memory, but shortens how far the copies can run ahead.
+    """
     users: dict[Route, list[list[Lifetime]]] = {route: [] for route in Route}
     for life in lives:
         route = _route(life)
@@ -21,8 +26,11 @@ def assign_queues(lives: Sequence[Lifetime], names: Namer) -> dict[Lifetime, Que
             continue
         idle = [sharers for sharers in users[route] if sharers[-1].end < life.start]
         if len(users[route]) < _MOST_QUEUES[route]:
-            # Sharing within one loop would shorten how far the copies can run ahead.
-            idle = [sharers for sharers in idle if sharers[-1].loop is not life.loop]
+            idle = [
+                sharers
+                for sharers in idle
+                if sharers[-1].loop is not life.loop or (sparing and _are_alike(sharers, life))
+            ]
             if not idle:
                 users[route].append([life])
         if idle:
@@ -47,6 +55,11 @@ def _route(life: Lifetime) -> Route | None:
 
 def _nbytes(sharers: Sequence[Lifetime]) -> int:
     return max(life.tensor.nbytes for life in sharers)
+
+
+def _are_alike(sharers: Sequence[Lifetime], life: Lifetime) -> bool:
+    smaller, larger = sorted((_nbytes(sharers), life.tensor.nbytes))
+    return 4 * smaller > larger
 
 
 def _misfit(sharers: Sequence[Lifetime], life: Lifetime) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Spells statements, one to a line."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -20,12 +21,15 @@ class OwnNames:
     blocks: str
     stream: str
     flags: Mapping[s.Flag, str]
+    counters: frozenset[str]
 
     @staticmethod
     def of(program: s.Program) -> "OwnNames":
         names = Namer(program.names)
         flags = {f: names.identifier(f"{f.setter}_to_{f.waiter}") for f in program.flags}
-        return OwnNames(names.unique("pipe"), names.unique("blocks"), names.unique("stream"), flags)
+        counters = frozenset(x.variable for x in s.walk(program.body) if isinstance(x, s.For))
+        pipe, blocks, stream = map(names.unique, ("pipe", "blocks", "stream"))
+        return OwnNames(pipe, blocks, stream, flags, counters)
 
 
 def event(flag: s.Flag) -> str:
@@ -44,13 +48,25 @@ def lines(body: Iterable[s.Statement], names: OwnNames) -> Iterator[str]:
         if starts_stretch and previous and not isinstance(previous, s.Comment):
             yield ""
         previous = statement
-        yield _line(statement, names)
-        for arm, block in enumerate(s.blocks(statement)):
-            if arm and block:
-                yield "} else {"
-            yield from (line and f"    {line}" for line in lines(block, names))
         if s.blocks(statement):
-            yield "}"
+            yield from _compound(statement, names)
+        else:
+            yield _line(statement, names)
+
+
+def _compound(statement: s.Statement, names: OwnNames) -> list[str]:
+    text = [_line(statement, names)]
+    for arm, block in enumerate(s.blocks(statement)):
+        if arm and block:
+            text.append("} else {")
+        text += (line and f"    {line}" for line in lines(block, names))
+    text.append("}")
+    if isinstance(statement, s.For):
+        # The analyses need every loop variable to be distinct, but a reader does not.
+        stem = re.sub(r"_\d+$", "", statement.variable)
+        if stem in names.counters and not any(re.search(rf"\b{stem}\b", line) for line in text):
+            return [re.sub(rf"\b{statement.variable}\b", stem, line) for line in text]
+    return text
 
 
 def _line(statement: s.Statement, names: OwnNames) -> str:

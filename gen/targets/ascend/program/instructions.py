@@ -71,7 +71,8 @@ TABLE: dict[str, Row] = {
         {Runs: "DataCopyPad({operands}, {runs})"},
     ),
     **_vector("Add Sub Mul Max Min", _SIGNED, (_LANES,) * 3, _LANEWISE),
-    **_vector("Div", _FLOATS, (_LANES,) * 3, _LANEWISE),
+    # FusedMulAdd gives target * first + second. Its write orders all that its read would.
+    **_vector("Div FusedMulAdd", _FLOATS, (_LANES,) * 3, _LANEWISE),
     **_vector("And Or", _SHORTS, (_LANES,) * 3, _LANEWISE),
     **_vector("Adds Muls Maxs Mins", _SIGNED, (_LANES, _LANES, _SCALAR), _LANEWISE),
     **_vector("ShiftLeft ShiftRight", _SHIFTED, (_LANES, _LANES, _SCALAR), _COUNTED),

@@ -1,0 +1,116 @@
+"""The stream workloads: right at small and ragged sizes, and frugal at full size."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from ascend.graphs import TARGET, plan_of, simulation_of
+from workloads import WORKLOADS
+
+from codegen.gen.importers.pytorch import from_torch
+from codegen.gen.targets.ascend.checking import check_kernel
+from codegen.gen.targets.ascend.hardware import UNIFIED_BYTES
+from codegen.gen.targets.ascend.printing.kernel import kernel_text
+from codegen.gen.targets.ascend.program import statements as s
+from codegen.gen.targets.ascend.simulator import Launch, build
+from codegen.gen.targets.ascend.target import compile_kernel
+from codegen.ir.errors import CheckError
+from codegen.ir.expr import Expr
+
+# What each size of a workload's arguments becomes: reduced, then ragged.
+RESIZED = {
+    "bias_gelu": [{16384: 8}, {16384: 37, 8192: 1003}],
+    "swiglu": [{8192: 4}, {8192: 37, 28672: 2 * 1003}],
+    "add_rmsnorm": [{16384: 16}, {16384: 37, 4096: 1003}],
+    "layernorm": [{65536: 64}, {65536: 301}],
+    "masked_softmax": [{16: 2, 1000: 128}, {16: 3, 1000: 77}],
+    "qk_norm_rope": [{16384: 16}, {16384: 37, 32: 5, 8: 3, 128: 20, 64: 10}],
+    "transpose_add": [{8192: 256}, {8192: 301}],
+    "rmsnorm_quant": [{16384: 8}, {16384: 37, 7168: 384}],
+}
+
+
+@cache
+def traced(name, variant=None):
+    workload, sizes = WORKLOADS[name], {} if variant is None else RESIZED[name][variant]
+    torch.manual_seed(0)
+    tensors = [
+        torch.randn([sizes.get(n, n) for n in arg.shape], device="cpu" if sizes else "meta")
+        for arg in workload.args
+    ]
+    tensors = [tensor.to(arg.dtype) for tensor, arg in zip(tensors, workload.args, strict=True)]
+    return from_torch(workload.fn, tensors), tensors
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+def test_every_stream_workload_is_covered():
+    assert set(RESIZED) == {name for name, work in WORKLOADS.items() if work.group == "stream"}
+
+
+@pytest.mark.parametrize("variant", [0, 1], ids=["reduced", "ragged"])
+@pytest.mark.parametrize("name", RESIZED)
+def test_results(name, variant):
+    graph, tensors = traced(name, variant)
+    results = as_tuple(simulation_of(graph)(*tensors))
+    for result, eager in zip(results, as_tuple(WORKLOADS[name].fn(*tensors)), strict=True):
+        if eager.is_floating_point():
+            torch.testing.assert_close(result, eager, rtol=2e-2, atol=2e-2 * eager.float().std())
+        else:  # A quotient near a half may round either way.
+            assert (result.int() - eager.int()).abs().max() <= 1
+            assert (result != eager).float().mean() < 0.01
+
+
+@pytest.mark.parametrize("name", RESIZED)
+def test_full_size_compiles_and_fits_without_scalar_work(name):
+    plan = plan_of(traced(name)[0])
+    for kernel, source in zip(plan.kernels, TARGET.emit(plan).kernels, strict=True):
+        compiled = check_kernel(kernel.name, source.file, source.text)[0]
+        assert compiled.resources["ub_bytes"] == source.options["ub_bytes"] <= UNIFIED_BYTES
+        assert "GetValue" not in source.text
+        assert re.findall(r"^( *)PipeBarrier<PIPE_ALL>", source.text, re.MULTILINE) == ["    "]
+
+
+@pytest.mark.parametrize("name", RESIZED)
+def test_deleting_any_barrier_or_flag_gives_a_race(name):
+    plan = plan_of(traced(name, 1)[0])
+    buffers = {
+        buffer.name: np.ones(buffer.type.concrete_shape({}), buffer.type.dtype.numpy)
+        for buffer in (*plan.inputs, *plan.outputs, *plan.scratch)
+    }
+    for kernel in plan.kernels:
+        program, count = with_switches(compile_kernel(kernel))
+        executable = build({"kernel.cpp": kernel_text(program)})
+        written = [buffer.name for buffer in kernel.writes]
+
+        def run(without, kernel=kernel, executable=executable, written=written):
+            launch = Launch(kernel.name, 1, (*(buffer.name for buffer in kernel.buffers), without))
+            return executable.run([launch], buffers, updated=written)
+
+        assert run(count).microseconds > 0
+        for deleted in range(count):
+            with pytest.raises(CheckError, match="race"):
+                run(deleted)
+
+
+def with_switches(program):
+    """A further parameter numbers the barrier, or the set and wait, that a run leaves out."""
+    numbers, raised = [], {}
+
+    def switch(statement):
+        if isinstance(statement, s.WaitFlag):
+            number = raised.pop(statement.flag)
+        elif isinstance(statement, s.SetFlag | s.Barrier):
+            numbers.append(number := len(numbers))
+            raised[getattr(statement, "flag", None)] = number
+        else:
+            return [statement]
+        distance = Expr.of("without") - number
+        return [s.If((distance, -distance), (), (statement,))]
+
+    body = (*s.rewrite(program.body[:-1], switch), program.body[-1])
+    return s.Program(program.name, program.tensors, ("without",), body), len(numbers)
