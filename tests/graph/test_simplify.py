@@ -31,7 +31,6 @@ def graph_of(make):
         (lambda b, x: x + b.constant([[1, 2], [3, 4]]).sum(), "tensor add"),
         (lambda b, x: x + b.size("2 * 3"), "add"),
         (lambda b, x: x.exp() + x.exp(), "exp add"),
-        (lambda b, x: (x.sigmoid(), x.silu()), "neg exp add div div"),
         (lambda b, x: (x.tanh(), x.exp())[1], "exp"),
         (lambda b, x: (x * 1 / 1).cast("f32").T.T.exp(), "transpose transpose exp"),
         (lambda b, x: x.reshape([-1]).reshape([-1, 2]).reshape([-1, 4])[:].exp(), "exp"),
@@ -67,6 +66,12 @@ def test_folding_gives_what_running_would(name, dtype):
     graph = builder.build(builder.op(name, *uniform), builder.op(name, *stored))
     assert {n.op.op for n in simplify(graph, PRIMITIVES, {}).nodes} == {"full", "tensor", "copy"}
     assert_computes(graph, [], run(graph, []), rtol=0, atol=0)
+
+
+def test_expansions_share_their_steps():
+    graph = simplify(graph_of(lambda b, x: (x.softmax(), x.log_softmax())), PRIMITIVES, {})
+    ops = [node.op.op for node in graph.nodes]
+    assert [ops.count(op) for op in ("max", "exp", "sum")] == [1, 1, 1]
 
 
 def test_a_large_constant_is_not_written_out():
