@@ -158,6 +158,7 @@ FAULTS = [
         "uninitialised data: GetValue",
         "Duplicate(a, 1.f, 63); VBAR; ReduceSum(d, a, t, 64); d.GetValue(0);",
     ),
+    ("uninitialised data.*byte 0 of z", f"{READY} a.SetValue(0, d.GetValue(0)); ALL; {STORE}"),
     ("uninitialised data: Gather", f"{OFFSETS} Gather(d, a, o, 0, 8);"),
     ("uninitialised data.*byte 0 of z", f"{READY} {BITS} {SELECT} ALL; DataCopy(z, d, 8);"),
     (

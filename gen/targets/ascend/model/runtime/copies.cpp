@@ -225,13 +225,22 @@ void CopyLocal(Call call, const LocalRef& dst, const LocalRef& src, Rows rows) {
 }
 
 uint64_t ReadLocal(Call call, const LocalRef& element) {
-  Enter(call);
-  return ReadElement(AccessLocalElement(element, kRead), element.address, SizeOf(element.dtype));
+  whereabouts.call = call;
+  const Memory& memory = AccessLocalElement(element, kRead);
+  const int size = SizeOf(element.dtype);
+  if (FirstTainted(memory, element.address, size) < 0) {
+    return ReadElement(memory, element.address, size);
+  }
+  uninitialised_read = {call, element.address};
+  return 0;
 }
 
 void WriteLocal(Call call, const LocalRef& element, uint64_t bits) {
-  Enter(call);
-  WriteElement(AccessLocalElement(element, kWrite), element.address, SizeOf(element.dtype), bits);
+  whereabouts.call = call;
+  Memory& memory = AccessLocalElement(element, kWrite);
+  WriteElement(memory, element.address, SizeOf(element.dtype), bits);
+  if (uninitialised_read) memset(&memory.taint[element.address], 0xff, SizeOf(element.dtype));
+  uninitialised_read.reset();
 }
 
 uint64_t ReadGlobal(Call call, const GlobalRef& element) {

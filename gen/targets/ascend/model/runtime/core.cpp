@@ -20,6 +20,7 @@ Core::Core(const Block& to_run, double start)
 }
 
 double Core::Finish() {
+  RequireScalarsInitialised();
   pipeline.RequireFlagsLowered();
   if (select_scratch_user && ub().high_water > kSelectScratchStart) {
     Enter(*select_scratch_user);

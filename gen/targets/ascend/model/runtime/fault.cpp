@@ -29,6 +29,12 @@ void Fault(const char* kind, const char* format, ...) {
   _exit(1);
 }
 
+void RequireScalarsInitialised() {
+  if (!uninitialised_read) return;
+  whereabouts.call = uninitialised_read->call;
+  Fault("uninitialised data", "reads it from byte %ld of UB", uninitialised_read->address);
+}
+
 void ReportCrashes() {
   // A stack of its own, so that the handler survives the kernel's overflowing.
   static char stack[1 << 17];
