@@ -246,11 +246,18 @@ def test_the_checker_names_races_and_unpaired_flags(k):
         (lambda k: k.set(k.y, 1.0), "write global memory with store"),
         (lambda k: k.free(k.p), "free it once"),
         (lambda k: (k.queued("a", Route.IN), k.finish()), "never freed"),
+        (lambda k: k.queue("q", Route.IN, 0), "at least one"),
     ],
 )
 def test_the_builder_refuses_mistakes(k, mistake, message):
     with pytest.raises(ArgumentError, match=message):
         mistake(k)
+
+
+def test_a_program_that_overflows_the_chip_is_refused(k):
+    k.buffer("large", FLOAT, 50000)
+    with pytest.raises(UnsupportedError, match="needs 204096 bytes"):
+        source(k.finish())
 
 
 def test_a_handwritten_kernel_runs():

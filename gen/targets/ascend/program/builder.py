@@ -77,6 +77,8 @@ class ProgramBuilder:
         return View(tensor, element)
 
     def queue(self, name: str, route: Route, nbytes: int, slots: int = 2) -> Queue:
+        if min(nbytes, slots) < 1:
+            raise ArgumentError(f"{name}: a queue needs at least one buffer, of at least one byte")
         return Queue(self.names.identifier(name), route, nbytes, slots)
 
     def allocate(self, name: str, queue: Queue, element: Element) -> View:

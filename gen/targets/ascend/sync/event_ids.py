@@ -12,7 +12,8 @@ def spare_ids(setter: Pipe, waiter: Pipe, queues: Sequence[Queue]) -> int:
     """A queued tensor holds an id, and so does each freed buffer until it is used again."""
     queued = sum(queue.route.value == (setter, waiter) for queue in queues)
     freed = sum(queue.slots for queue in queues if queue.route.value == (waiter, setter))
-    return EVENT_IDS - queued - freed
+    borrowed = (setter, waiter) == (Pipe.S, Pipe.V)  # CreateVecIndex fetches one for itself.
+    return EVENT_IDS - queued - freed - borrowed
 
 
 def share_event_ids(body: tuple[Statement, ...], queues: Sequence[Queue]) -> tuple[Statement, ...]:
