@@ -50,6 +50,7 @@ class Role(StrEnum):
     GRID = "grid"  # Each tile goes to its own block.
     LOOP = "loop"  # A `Loop` visits the tiles in turn.
     HELD = "held"  # One tile covers the axis.
+    WHOLE = "whole"  # One tile is exactly as long as the axis; `tile` is only its typical length.
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +71,7 @@ class Axis:
         """Whether some tile may have padding lanes."""
         if self.role is Role.HELD:
             return self.extent != self.tile
-        return self.extent.divisor % self.tile != 0
+        return self.role is not Role.WHOLE and self.extent.divisor % self.tile != 0
 
 
 @dataclass(frozen=True, slots=True)

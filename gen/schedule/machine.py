@@ -19,4 +19,6 @@ class Machine:
     bytes_per_us: float
     launch_us: float
     lane_ops_per_us: float = 100_000.0  # Of one core.
+    flat_addresses: bool = True  # If not, axes stay apart, to index a tensor's dimensions.
+    whole_axes: bool = False  # Sections come untiled, for a later compiler to tile.
     cache_bytes: int = 0  # What the cores can read again, between them, without going to memory.

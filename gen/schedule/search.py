@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from ...ir.expr import Expr
-from ...ir.kernel import Buffer, Role, Section
+from ...ir.kernel import Axis, Buffer, Role, Section
 from ...ir.names import Namer
 from .contiguity import coalesce, peel
 from .cost import Cost, estimate, launch_time
@@ -78,7 +78,16 @@ class Scheduler:
         """Raises Refusal if the area cannot be one unit of work on this machine."""
         pool = Terms(names)
         nests = group_stores(pool, trace(work, pool))
-        return side_by_side(self._best(coalesce(nest), _MOST_SPLITS) for nest in nests)
+        if self.machine.flat_addresses:
+            nests = [coalesce(nest) for nest in nests]
+        if self.machine.whole_axes:
+            return Schedule((tuple(map(self._untiled, nests)),))
+        return side_by_side(self._best(nest, _MOST_SPLITS) for nest in nests)
+
+    def _untiled(self, nest: Nest) -> Scheduled:
+        axes = [Axis(name, nest.extent(name), nest.length(name), Role.WHOLE) for name in nest.axes]
+        section = stage(nest, axes)
+        return Scheduled(section, estimate(section, nest, self.machine))
 
     def _best(self, nest: Nest, splits: int) -> Schedule:
         options: list[Schedule] = []
