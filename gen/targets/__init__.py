@@ -6,7 +6,13 @@ from ...ir.errors import ArgumentError
 from .base import Target
 
 # A back end is imported only when it is asked for, which keeps start-up short.
-_BACK_ENDS = {"nvidia": "triton", "amd": "triton", "ascend": "ascend"}
+_BACK_ENDS = {
+    "nvidia": "triton",
+    "amd": "triton",
+    "ascend": "ascend",
+    "linalg": "linalg",
+    "affine": "linalg",
+}
 TARGET_NAMES = tuple(_BACK_ENDS)
 
 

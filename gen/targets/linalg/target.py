@@ -1,0 +1,110 @@
+"""linalg and affine as targets: the same structured ops, whole or tiled and lowered to loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from ....ir.kernel import Kernel, Section
+from ....ir.plan import Plan
+from ...schedule.machine import Machine
+from ..base import Compiled, KernelSource, Simulator, Sources
+from .arithmetic import NATIVE_OPS
+from .generics import to_generics
+from .host import HOST_FILE, print_host
+from .loops import to_loops
+from .marking import mark_reductions
+from .operator_types import classify
+from .printing import print_function
+from .program import Function
+from .views import add_views
+
+if TYPE_CHECKING:
+    from ...bundle import Manifest
+
+# One CPU core. A streaming tile fits its first cache, and a held row its second.
+_CORE = Machine(
+    native_ops=NATIVE_OPS,
+    cores=1,
+    blocks_per_core=1,
+    tile_elements=4096,
+    max_tile_elements=65536,
+    min_tile_elements=1024,
+    run_bytes=128,
+    vector_bytes=0,
+    power_of_two_tiles=False,
+    inner_tile_multiple=1,
+    max_sections=64,
+    bytes_per_us=10_000.0,
+    launch_us=1.0,
+    lane_ops_per_us=30_000.0,
+    cache_bytes=1 << 20,
+    flat_addresses=False,
+)
+
+
+def _marked_generics(kernel: Kernel) -> Function:
+    return mark_reductions(classify(to_generics(kernel)), "linalg").function
+
+
+def linalg_form(kernel: Kernel) -> Function:
+    return add_views(_marked_generics(kernel))
+
+
+def affine_form(kernel: Kernel) -> Function:
+    return mark_reductions(to_loops(_marked_generics(kernel)), "affine").function
+
+
+@dataclass(frozen=True)
+class MlirTarget:
+    name: str
+    machine: Machine
+    lower: Callable[[Kernel], Function]
+    arch = "cpu"
+    simulated_by = "mlir-runner"
+
+    def fits(self, section: Section) -> bool:
+        """Tiles are on the heap, so any size will do."""
+        return True
+
+    def emit(self, plan: Plan) -> Sources:
+        functions = [self.lower(kernel) for kernel in plan.kernels]
+        kernels = tuple(
+            KernelSource(
+                file=f"{kernel.name}.mlir",
+                text=print_function(function, _heading(kernel)),
+                grid="1",  # One call runs every tile.
+                size_type="index",
+            )
+            for kernel, function in zip(plan.kernels, functions, strict=True)
+        )
+        return Sources(kernels, {HOST_FILE: print_host(plan, functions)})
+
+    def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
+        from .toolchain import optimise, tool_version
+
+        for file in manifest.files:
+            if file.endswith(".mlir"):
+                optimise(file, files[file])
+        tool = tool_version()
+        return [Compiled(kernel.name, tool, {}) for kernel in manifest.kernels]
+
+    def simulator(self, plan: Plan) -> Simulator:
+        from .runner import Runner
+
+        return Runner(plan, self.emit(plan))
+
+
+def _heading(kernel: Kernel) -> list[str]:
+    return [
+        f"Computes {', '.join(kernel.ops)}.",
+        *(f"  reads {buffer.name}: {buffer.type}" for buffer in kernel.reads),
+        *(f"  writes {buffer.name}: {buffer.type}" for buffer in kernel.writes),
+    ]
+
+
+TARGETS = (
+    MlirTarget("linalg", replace(_CORE, whole_axes=True), linalg_form),
+    MlirTarget("affine", _CORE, affine_form),
+)
