@@ -84,7 +84,7 @@ class _SectionLowering:
         changed = [c for c in loop.carries if home.get(c.next.name) != home[c.inside.name]]
         # Carries change in place, and one with more axes may still read one with fewer.
         for axes in sorted(dict.fromkeys(c.inside.axes for c in changed), key=len, reverse=True):
-            body.append(self._advance(loop, [c for c in changed if c.inside.axes == axes]))
+            body.append(self._advance([c for c in changed if c.inside.axes == axes]))
         space.open.remove(loop.axis)
         purpose = "accumulate lanes over" if loop.carries else "visit"
         heading = f"{loop.source}: {purpose} the tiles of {loop.axis}"
@@ -99,13 +99,14 @@ class _SectionLowering:
         payload.write(carry.inside, carry.initial)
         return payload.finish(map(self._space.iterator, carry.inside.axes))
 
-    def _advance(self, loop: Loop, carries: list[kernel.Carry]) -> Generic:
+    def _advance(self, carries: list[kernel.Carry]) -> Generic:
         payload = Payload(self._storage, self._space, "")
         for carry in carries:
             payload.hold(carry.inside)
         payload.compute(carry.next for carry in carries)
         for carry in carries:
             payload.write(carry.inside, carry.next)
-        axes = carries[0].inside.axes
-        iterators = (self._space.iterator(a, is_carried=a == loop.axis) for a in axes)
+        axes, storage = carries[0].inside.axes, self._storage
+        along = storage.carried_along[storage.home[carries[0].inside.name]]
+        iterators = (self._space.iterator(a, is_carried=a in along) for a in axes)
         return payload.finish(iterators)

@@ -24,7 +24,8 @@ from .shapes import memref_of
 from .toolchain import find_tool, link, lower_to_llvm
 
 _POISON = 0xFF  # A NaN in every float type, and no valid bool.
-_GAP = 256  # Poisoned bytes around each buffer, which also align it.
+_FENCE = 0xA5  # Beside each output. Poison there would hide a stray write of what was read astray.
+_GAP = 256  # The least room between buffers, and their alignment.
 
 
 class Runner:
@@ -59,6 +60,9 @@ class Runner:
         before[: 8 * len(header)] = np.array(header, np.int64).view(np.uint8)
         for buffer in (*self._plan.inputs, *self._plan.constants):
             before[spans[buffer]] = arrays[buffer.name].reshape(-1).view(np.uint8)
+        for span in map(spans.__getitem__, self._plan.outputs):
+            before[span.start - _GAP // 2 : span.stop + _GAP // 2] = _FENCE
+            before[span] = _POISON
         after = self._execute(before)
         for buffer in self._plan.outputs:
             array, span = arrays[buffer.name], spans[buffer]

@@ -44,7 +44,8 @@ class Space:
         elif name in self.open:
             stops = (start + axis.tile, *stops * axis.is_ragged)
         elif axis.role is Role.LOOP:  # Outside its loop, an axis counts the lanes of the carries.
-            stops = (Expr.of(axis.tile),)
+            used = axis.extent.min(axis.tile)
+            stops = (Expr.of(axis.tile), axis.extent) if used.symbols else (used,)
         return Range(name, stops, reduces, start, is_carried)
 
     def of_tile(self, tile: Tile) -> Place:

@@ -5,7 +5,7 @@ Every other tile is a scalar, computed again inside each stage that wants it.
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -44,6 +44,10 @@ class Storage:
         carries = [carry for op in ops if isinstance(op, Loop) for carry in op.carries]
         self._place_carries(carries, Counter(tile.name for op in ops for tile in operands(op)))
         self._place_statistics(ops)
+        self.carried_along: defaultdict[Tile, set[str]] = defaultdict(set)  # By owner.
+        for loop in (op for op in ops if isinstance(op, Loop)):
+            for carry in loop.carries:
+                self.carried_along[self.home[carry.inside.name]].add(loop.axis)
 
     def _place_carries(self, carries: list[Carry], uses: Counter[str]) -> None:
         """A carry that only passes through an inner loop shares that loop's buffer."""

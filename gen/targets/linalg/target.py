@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -29,11 +30,11 @@ _CORE = Machine(
     cores=1,
     blocks_per_core=1,
     tile_elements=4096,
-    max_tile_elements=65536,
+    max_tile_elements=16384,
     min_tile_elements=1024,
     run_bytes=128,
     vector_bytes=0,
-    power_of_two_tiles=False,
+    power_of_two_tiles=True,
     inner_tile_multiple=1,
     max_sections=64,
     bytes_per_us=10_000.0,
@@ -98,7 +99,7 @@ class MlirTarget:
 
 def _heading(kernel: Kernel) -> list[str]:
     return [
-        f"Computes {', '.join(kernel.ops)}.",
+        *textwrap.wrap(f"Computes {', '.join(kernel.ops)}.", 96),
         *(f"  reads {buffer.name}: {buffer.type}" for buffer in kernel.reads),
         *(f"  writes {buffer.name}: {buffer.type}" for buffer in kernel.writes),
     ]

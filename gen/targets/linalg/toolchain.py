@@ -53,7 +53,8 @@ def optimise(file: str, text: str, *flags: str) -> str:
     )
     if result.returncode:
         cause = next((line for line in result.stderr.splitlines() if "error" in line), "")
-        cause = cause.replace("<stdin>", file) or result.stderr.strip() or "it crashed"
+        cause = cause.replace("<stdin>", file) or result.stderr.partition("\n")[0]
+        cause = "it crashed" if result.returncode < 0 else cause
         raise CheckError(f"mlir-opt rejects {file}: {cause}")
     return result.stdout
 

@@ -15,8 +15,10 @@ from ....ir.types import strides
 from .program import (
     Alloc,
     Dealloc,
+    For,
     Function,
     Generic,
+    If,
     Load,
     MemRef,
     Place,
@@ -27,21 +29,34 @@ from .program import (
     Value,
     commented,
     defined_names,
-    rewrite,
 )
+
+_View = Reshape | Subview
 
 
 def add_views(function: Function) -> Function:
-    names = Namer(defined_names(function))
+    return replace(function, body=_block(function.body, Namer(defined_names(function)), {}))
 
-    def rule(statement: Statement) -> Sequence[Statement]:
-        return _Viewer(statement, names).lower() if isinstance(statement, Generic) else [statement]
 
-    return replace(function, body=rewrite(function.body, rule))
+def _block(
+    body: Sequence[Statement], names: Namer, outer: Mapping[_View, MemRef]
+) -> tuple[Statement, ...]:
+    made: list[Statement] = []
+    known = dict(outer)
+    for op in body:
+        if isinstance(op, Generic):
+            made += _Viewer(op, names, known).lower()
+        else:
+            made.append(
+                replace(op, body=_block(op.body, names, known)) if isinstance(op, For | If) else op
+            )
+    return tuple(made)
 
 
 class _Viewer:
-    def __init__(self, generic: Generic, names: Namer) -> None:
+    def __init__(self, generic: Generic, names: Namer, known: dict[_View, MemRef]) -> None:
+        """`known` has the views that are in scope, and gains those made here."""
+        self._known = known
         self._generic = generic
         self._names = names
         self._counts = {iterator.name: iterator.count for iterator in generic.iterators}
@@ -63,7 +78,7 @@ class _Viewer:
             else:
                 body.append(Store(output.yielded, output.place))
         places = [*(load.place for load in inputs), *(output.place for output in outputs)]
-        ranges = self._ranges(places) if generic.op == "linalg.generic" else []
+        ranges = [] if generic.op == "linalg.fill" else self._ranges(places)
         lowered = replace(
             generic, inputs=(*inputs, *ranges), outputs=tuple(outputs), body=tuple(body), comment=""
         )
@@ -103,10 +118,9 @@ class _Viewer:
             return place
         indices, shape = zip(*(pair for part in parts for pair in part), strict=True)
         dims = iter(range(len(shape)))
-        memref = MemRef(self._names.unique(f"{source.name}.split"), source.element, shape)
+        memref = MemRef(f"{source.name}.split", source.element, shape)
         groups = tuple(tuple(next(dims) for _ in part) for part in parts)
-        self._setup.append(Reshape(memref, source, groups))
-        return Place(memref, indices)
+        return Place(self._shared(Reshape(memref, source, groups)), indices)
 
     def _factors(self, index: Expr, size: Expr) -> list[str]:
         """The iterators, outermost first, if between them they cover the dimension exactly."""
@@ -117,7 +131,9 @@ class _Viewer:
         ):
             factors.insert(0, name)
             covered, walked = covered * self._counts[name], walked + covered * name
-        return factors if (covered, walked) == (size, index) else []
+        # MLIR 22 crashes while lowering a split into more than one run-time size.
+        can_lower = sum(bool(self._counts[name].symbols) for name in factors) < 2
+        return factors if can_lower and (covered, walked) == (size, index) else []
 
     def _sliced(self, place: Place) -> Place:
         source = place.memref
@@ -127,14 +143,19 @@ class _Viewer:
             return Place(source, indices)
         pitches = strides(source.shape)
         memref = MemRef(
-            self._names.unique(f"{source.name}.slice"),
+            f"{source.name}.slice",
             source.element,
             shape,
             tuple(pitch * step for pitch, step in zip(pitches, steps, strict=True)),
             sum((pitch * offset for pitch, offset in zip(pitches, offsets, strict=True)), ZERO),
         )
-        self._setup.append(Subview(memref, source, offsets, steps))
-        return Place(memref, indices)
+        return Place(self._shared(Subview(memref, source, offsets, steps)), indices)
+
+    def _shared(self, view: _View) -> MemRef:
+        if view not in self._known:
+            self._known[view] = replace(view.memref, name=self._names.unique(view.memref.name))
+            self._setup.append(replace(view, memref=self._known[view]))
+        return self._known[view]
 
     def _cut(self, index: Expr, size: Expr) -> tuple[Expr, Expr, int, Expr] | None:
         """A dimension's offset, size and step in the slice, and its index there."""
