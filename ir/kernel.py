@@ -11,6 +11,7 @@ casts to or from their `DType.compute`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -215,6 +216,11 @@ def operands(op: Op) -> tuple[Tile, ...]:
     return ()
 
 
+def axes_of(step: Step) -> tuple[str, ...]:
+    """Those of its result, or of what it stores."""
+    return step.axes if isinstance(step, Store) else step.result.axes
+
+
 def walk(body: Sequence[Op]) -> Iterator[Op]:
     """Every op in order, a loop before its body."""
     for op in body:
@@ -241,6 +247,12 @@ class Section:
     @property
     def blocks(self) -> Expr:
         return product(axis.steps for axis in self.grid)
+
+    @cached_property
+    def widest(self) -> int:
+        """The lanes of its largest tile."""
+        spans = {axes_of(op) for op in walk(self.body) if not isinstance(op, Loop)}
+        return max(math.prod(self.shape(axes)) for axes in spans)
 
     def shape(self, axes: Sequence[str]) -> tuple[int, ...]:
         return tuple(self.axis[name].tile for name in axes)

@@ -16,6 +16,7 @@ from .kernel import (
     Section,
     Store,
     Tile,
+    axes_of,
     operands,
     walk,
 )
@@ -66,7 +67,7 @@ def _verify_body(
                 scope[carry.result.name] = carry.result
             continue
         assert all(scope.get(tile.name) == tile for tile in operands(op)), f"undefined: {op}"
-        axes = op.axes if isinstance(op, Store) else op.result.axes
+        axes = axes_of(op)
         assert axes == tuple(name for name in section.axis if name in axes), f"axis order: {op}"
         placed = set(op.along if isinstance(op, Fill) else ()).union(
             *(expr.symbols & section.axis.keys() for expr in _expressions(op))

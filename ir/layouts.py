@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+if TYPE_CHECKING:
+    from .linear_layout import LinearLayout
 
 
 @dataclass(frozen=True)
@@ -23,4 +27,4 @@ class Sliced:
     parent: Layout
 
 
-Layout = Blocked | Sliced
+Layout: TypeAlias = "Blocked | Sliced | LinearLayout"

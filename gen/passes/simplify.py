@@ -201,6 +201,8 @@ class _Simplifier(Builder):
             return x
         if isinstance(last, Value) or len(args) != 2:
             return None
+        if op.op in ("add", "sub") and last == 0 and result.dtype.is_integer:
+            return x
         if op.op in ("mul", "div") and last == 1:
             return x
         if op.op == "div" and abs(math.frexp(last)[0]) == 0.5 and 1e-30 < abs(last) < 1e30:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 from ...ir.expr import ZERO, Expr, product
@@ -25,7 +26,7 @@ def coalesce(nest: Nest) -> Nest:
     heirs: dict[str, tuple[str, ...]] = {}
     for run in runs:
         if len(run) > 1:
-            joined = nest.pool.new_axis(product(map(nest.extent, run)), "".join(run))
+            joined = nest.pool.new_axis(product(map(nest.extent, run)))
             positions |= dict.fromkeys(run[:-1], ZERO) | {run[-1]: Expr.of(joined)}
             heirs |= dict.fromkeys(run, (joined,))
     return nest.substitute(Substitution(positions, heirs)) if positions else nest
@@ -44,30 +45,56 @@ def _walked_as_one(nest: Nest, outer: str, inner: str) -> bool:
     )
 
 
+def _vector_lanes(nest: Nest, vector_bytes: int) -> int:
+    """The elements in one access, for the narrowest of the largest streams."""
+    main = nest.streams[0]
+    large = (
+        s for s in nest.streams if (s.contiguous_axis, s.axes) == (main.contiguous_axis, main.axes)
+    )
+    return vector_bytes // min(stream.itemsize for stream in large)
+
+
+def expose_vectors(nest: Nest, vector_bytes: int) -> Nest | None:
+    """Makes the elements of one access an axis, so that a loop can reduce them before it folds."""
+    axis, lanes = nest.streams[0].contiguous_axis, _vector_lanes(nest, vector_bytes)
+    if axis is None or axis not in nest.reduced or lanes < 2:
+        return None
+    vectors, start = nest.extent(axis).exact_div(lanes), nest.streams[0].access.offset - axis
+    if vectors is None or vectors == 1 or start.divisor % lanes:
+        return None
+    outer = nest.pool.new_axis(vectors)
+    inner = nest.pool.new_axis(Expr.of(lanes))
+    change = Substitution({axis: Expr.of(outer) * lanes + inner}, {axis: (outer, inner)})
+    return replace(nest.substitute(change), vector_axis=inner)
+
+
 def peel(nest: Nest, vector_bytes: int) -> list[Nest] | None:
     """Parts each row into a body of whole aligned vectors, and the few elements at its two ends."""
     pool, main = nest.pool, nest.streams[0]
-    axis = main.contiguous_axis
-    if not vector_bytes or axis is None or nest.length(axis) < _SHORTEST_PEELED_ROW:
+    axis, lanes = main.contiguous_axis, _vector_lanes(nest, vector_bytes)
+    if lanes < 2 or axis is None or nest.length(axis) < _SHORTEST_PEELED_ROW:
         return None
-    large = (s for s in nest.streams if s.contiguous_axis == axis and s.axes == main.axes)
-    lanes = vector_bytes // min(stream.itemsize for stream in large)
     length, start = nest.extent(axis), main.access.offset - axis
     is_aligned = start.divisor % lanes == 0
     if (is_aligned and length.divisor % lanes == 0) or axis in start.symbols or main.access.indices:
         return None
     if not is_aligned and not start.is_nonnegative:
         return None
-    head = ZERO if is_aligned else length.min(start * (lanes - 1) % lanes)
+    head = ZERO if is_aligned else length.min(_lead_in(start, lanes))
     middle = (length - head) // lanes * lanes
-    body = pool.new_axis(middle, f"{axis}_body")
-    ends = pool.new_axis(head + (length - head) % lanes, f"{axis}_ends")
+    body = pool.new_axis(middle)
+    ends = pool.new_axis(head + (length - head) % lanes)
     past_head = 1 if is_aligned else ((ends + (lanes - head)) // lanes).min(1)
     # Rounding the start up, and not adding `head` to it, lets the alignment show in the offset.
     pieces = {body: start.ceil_div(lanes) * lanes - start + body, ends: middle * past_head + ends}
     kept = {name: position for name, position in pieces.items() if pool.extents[name] != 0}
     stores = _cut(nest, axis, kept)
     return group_stores(pool, stores) if is_aligned else [Nest(pool, tuple(stores))]
+
+
+def _lead_in(start: Expr, lanes: int) -> Expr:
+    """The elements from `start` up to the next whole vector."""
+    return Expr({monomial: -coefficient % lanes for monomial, coefficient in start.terms}) % lanes
 
 
 def _cut(nest: Nest, axis: str, pieces: dict[str, Expr]) -> list[Store]:

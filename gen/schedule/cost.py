@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...ir.kernel import Access, Load, Loop, Op, Reduce, Section, Step, Store
+from ...ir.expr import Expr, product
+from ...ir.kernel import Access, Load, Loop, Op, Reduce, Section, Step, Store, axes_of
+from .liveness import exchanges, held_bytes
 from .machine import Machine
-from .nest import Nest, Stream
+from .nest import Stream, estimate_size
 
-_MEMORY_LATENCY_US = 0.7
-_REDUCTION_LATENCY_US = 0.1
-_EXPOSED_SHARE = 0.6  # Of those waits; the rest overlap with the next trip or block.
+_MEMORY_LATENCY_US = 1.1  # Under load.
+_EXCHANGE_LATENCY_US = 0.1
 _SECTOR_BYTES = 32  # Memory moves no less than this.
+_LINE_BYTES = 128
+_SHORT_RUN_PENALTY = 0.4  # Memory is this much slower in scattered sectors than in whole lines.
+_LONE_BLOCK_PENALTY = 0.25  # A block that fills its core, with no loop, loads and computes in turn.
 _CACHED_SHARE = 0.15  # The cost of a byte from the cache, against one from memory.
+_CORE_CACHE_BYTES = 1 << 16  # Less than this stays in each core, and is free to read again.
 _CORE_BURST = 3  # A core alone can draw this many times its share of the bandwidth.
 _NARROW_ACCESS_OPS = 8  # Per lane, where an access cannot be a whole vector.
 
@@ -22,87 +27,110 @@ _NARROW_ACCESS_OPS = 8  # Per lane, where an access cannot be a whole vector.
 @dataclass(frozen=True)
 class Cost:
     bytes: int  # To and from memory.
+    floor_us: float  # The time to move each element once, at full bandwidth.
     shared_us: float  # Time on what sections side by side compete for: bandwidth and arithmetic.
     alone_us: float  # Time that it needs even on an idle machine.
-    floor_us: float  # Its time if memory were met once and kept busy.
     block_us: float  # One block's share of `shared_us`.
 
+    def is_at_floor(self, beside_us: float) -> bool:
+        hidden_us = max(self.shared_us + beside_us, 2 * _MEMORY_LATENCY_US)
+        return self.shared_us <= 1.12 * self.floor_us + 0.01 and self.alone_us <= hidden_us
 
-def launch_time(costs: Iterable[Cost], machine: Machine) -> float:
-    shared, alone = zip(*((cost.shared_us, cost.alone_us) for cost in costs), strict=True)
-    return machine.launch_us + float(max(sum(shared), *alone))
+
+def launch_time(costs: Sequence[Cost], machine: Machine, beside_us: float = 0.0) -> float:
+    shared_us = beside_us + sum(cost.shared_us for cost in costs)
+    return machine.launch_us + max(shared_us, *(cost.alone_us for cost in costs))
 
 
-def estimate(section: Section, nest: Nest, machine: Machine) -> Cost:
-    blocks = max(1, nest.estimate(section.blocks))
-    ops = list(_with_trips(section.body, section, nest, 1))
-    widest = max(math.prod(section.shape(tuple(span))) for span in nest.spans)
+def estimate(section: Section, machine: Machine) -> Cost:
+    blocks = _typical(section.blocks, section)
+    steps = list(_with_trips(section.body, section, 1))
     lanes_per_core = machine.blocks_per_core * machine.tile_elements
-    resident = machine.cores * max(1, lanes_per_core // max(widest, machine.min_tile_elements))
+    per_core = lanes_per_core // max(section.widest, machine.min_tile_elements)
+    if machine.register_bytes:
+        per_core = min(per_core, machine.register_bytes // max(1, held_bytes(section)))
+    resident = machine.cores * max(1, per_core)
 
-    fresh = again = cached = work = 0.0
-    waits: dict[int, float] = {}  # Loads in the same trip wait together.
+    least = fresh = again = cached = work = 0.0
+    waits: dict[int, float] = {}  # Accesses in the same trip wait together.
     seen: set[Access] = set()
-    for op, trips, loop in ops:
-        axes = op.axes if isinstance(op, Store) else op.result.axes
+    for op, trips, body in steps:
+        axes = axes_of(op)
         lanes = trips * math.prod(
             section.shape(op.operand.axes if isinstance(op, Reduce) else axes)
         )
         work += lanes
-        if isinstance(op, Reduce):
-            waits[id(op)] = trips * _REDUCTION_LATENCY_US
+        if isinstance(op, Reduce) and exchanges(section, op):
+            waits[id(op)] = trips * _EXCHANGE_LATENCY_US
         if isinstance(op, Load | Store):
             stream = Stream(op.access, axes, isinstance(op, Store))
-            waits[loop] = trips * _MEMORY_LATENCY_US
-            moved = nest.elements(axes) * stream.itemsize * _waste(stream, section, nest)
-            fresh, again = (fresh, again + moved) if op.access in seen else (fresh + moved, again)
-            cached += max(0, blocks * lanes * stream.itemsize - moved) * (moved > 2**16)
-            work += lanes * _NARROW_ACCESS_OPS * (not _is_wide(stream, nest, machine))
+            waits[body] = trips * _MEMORY_LATENCY_US
+            used = (
+                _typical(product(section.axis[a].extent for a in axes), section) * stream.itemsize
+            )
+            moved = used * _waste(stream, section)
+            if op.access in seen:
+                again += moved
+            else:
+                least, fresh = least + used, fresh + moved
+            cached += max(0, blocks * lanes * stream.itemsize - moved) * (moved > _CORE_CACHE_BYTES)
+            work += lanes * _NARROW_ACCESS_OPS * (not _is_wide(stream, section, machine))
             seen.add(op.access)
     if again * min(1, resident / blocks) <= machine.cache_bytes:
         cached, again = cached + again, 0
     memory_us = (fresh + again + cached * _CACHED_SHARE) / machine.bytes_per_us
+    if per_core <= 1 and all(trips == 1 for _, trips, _ in steps):
+        memory_us *= 1 + _LONE_BLOCK_PENALTY
     work_us = blocks * work / (machine.cores * machine.lane_ops_per_us)
-    idle = machine.cores / min(blocks, machine.cores)
-    waiting_us = max(1, blocks / resident) * sum(waits.values()) * _EXPOSED_SHARE
     shared_us = max(memory_us, work_us) + 0.1 * min(memory_us, work_us)
+    idle = machine.cores / min(blocks, machine.cores)
+    waiting_us = max(1, blocks / resident) * sum(waits.values())
     return Cost(
         bytes=int(fresh + again),
+        floor_us=least / machine.bytes_per_us,
         shared_us=shared_us,
-        floor_us=fresh / machine.bytes_per_us,
-        block_us=shared_us / blocks,
         alone_us=max(memory_us * idle / _CORE_BURST, work_us * idle, waiting_us),
+        block_us=shared_us / blocks,
     )
 
 
+def _typical(size: Expr, section: Section) -> int:
+    return max(1, estimate_size(size, section.axis))
+
+
 def _with_trips(
-    body: Sequence[Op], section: Section, nest: Nest, trips: int
+    body: Sequence[Op], section: Section, trips: int
 ) -> Iterator[tuple[Step, int, int]]:
     """Each op but loops, how often a block runs it, and a number for the body that holds it."""
     for op in body:
         if isinstance(op, Loop):
-            steps = max(1, nest.estimate(section.axis[op.axis].steps))
-            yield from _with_trips(op.body, section, nest, trips * steps)
+            steps = _typical(section.axis[op.axis].steps, section)
+            yield from _with_trips(op.body, section, trips * steps)
         else:
             yield op, trips, id(body)
 
 
-def _waste(stream: Stream, section: Section, nest: Nest) -> float:
-    """How many bytes move for each one that is used."""
+def _waste(stream: Stream, section: Section) -> float:
+    """How many bytes' worth of time each byte that is used costs."""
+    pitches = {stream.pitch(axis, section.axis): section.axis[axis] for axis in stream.axes}
     run = 1
-    while axis := next((a for a in stream.axes if nest.pitch(stream, a) == run), None):
-        run *= min(section.axis[axis].tile, nest.length(axis))
-        if section.axis[axis].tile < nest.length(axis) or nest.length(axis) == 1:
+    while axis := pitches.pop(run, None):
+        length = _typical(axis.extent, section)
+        run *= min(axis.tile, length)
+        if axis.tile < length:
             break
-    gap = min((p for a in stream.axes if (p := nest.pitch(stream, a)) >= run), default=run)
-    return max(1, min(_SECTOR_BYTES / stream.itemsize, gap) / run)
+    gap = min((pitch for pitch in pitches if pitch >= run), default=run)
+    if gap < 2:
+        return 1
+    shortfall = max(0, 1 - run * stream.itemsize / _LINE_BYTES) * (gap > run)
+    return max(1, min(_SECTOR_BYTES / stream.itemsize, gap) / run) + _SHORT_RUN_PENALTY * shortfall
 
 
-def _is_wide(stream: Stream, nest: Nest, machine: Machine) -> bool:
+def _is_wide(stream: Stream, section: Section, machine: Machine) -> bool:
     axis = stream.contiguous_axis
     if not machine.vector_bytes or not stream.axes:
         return True
     if axis is None:
         return False
-    aligned = math.gcd((stream.access.offset - axis).divisor, nest.extent(axis).divisor)
+    aligned = math.gcd((stream.access.offset - axis).divisor, section.axis[axis].extent.divisor)
     return 2 * math.gcd(aligned, machine.vector_bytes) * stream.itemsize >= machine.vector_bytes

@@ -21,9 +21,11 @@ def fold_reductions(nest: Nest, axes: Mapping[str, Axis]) -> list[Store]:
             tiles[name] = pool.rebuild(term, tiles, unchanged)
             continue
         over = reduced_axes(term)
+        looped = frozenset(axis for axis in over if axes[axis].role is Role.LOOP)
         lanes = Lanes(
-            looped=frozenset(axis for axis in over if axes[axis].role is Role.LOOP),
+            looped=looped,
             ragged=frozenset(axis for axis in over if axes[axis].is_ragged),
+            local=over & {nest.vector_axis} if looped else frozenset(),
         )
         pair = running.get(name) if lanes.looped else None
         if pair is None:
@@ -38,7 +40,7 @@ def fold_reductions(nest: Nest, axes: Mapping[str, Axis]) -> list[Store]:
             lead, local, count = folded[pair]
             value = pair.correct(pool, lead, local, count, tiles[pair.centre.name])
         pool.origin = pool.origin_of(term.result)
-        tiles[name] = pool.reduce(term.combiner, value, over)
+        tiles[name] = pool.reduce(term.combiner, value, over - lanes.local)
     return [replace(store, value=tiles[store.value.name]) for store in nest.stores]
 
 
@@ -46,12 +48,12 @@ def _accumulate(
     pool: Terms, combiner: Combiner, value: Tile, over: frozenset[str], lanes: Lanes
 ) -> Tile:
     start = pool.constant(identity(combiner, value.dtype), value.dtype)
-    value = pool.fill(value, lanes.ragged, start)
+    value = lanes.gather(pool, combiner, value)
     if not lanes.looped:
         return value
     (total,) = pool.fold(
         lanes.looped,
-        [(start, over.union(value.axes))],
+        [(start, over.union(value.axes) - lanes.local)],
         lambda total: [pool.apply(COMBINING_OP[combiner], total, value)],
     )
     return total

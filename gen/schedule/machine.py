@@ -22,3 +22,4 @@ class Machine:
     flat_addresses: bool = True  # If not, axes stay apart, to index a tensor's dimensions.
     whole_axes: bool = False  # Sections come untiled, for a later compiler to tile.
     cache_bytes: int = 0  # What the cores can read again, between them, without going to memory.
+    register_bytes: int = 0  # What a core's blocks share for their tiles; 0 if one runs at a time.

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ...ir.expr import Expr, product
 from ...ir.kernel import Access, Load, Reduce, Store, Tile
+from ...ir.marks import Direction, Mark, mark_reduction
 from .terms import Substitution, Term, Terms, reduced_axes
 
 # What the cost model takes a run-time size to be.
@@ -38,11 +39,17 @@ class Stream:
         offset = self.access.offset
         return next((axis for axis in self.axes if offset.stride(axis) in (1, -1)), None)
 
+    def pitch(self, axis: str, axes: Container[str]) -> float:
+        """Elements between neighbours along one of `axes`. A division counts as nearly none."""
+        stride = self.access.offset.stride(axis)
+        return 1.5 if stride is None else abs(estimate_size(stride, axes)) or float("inf")
+
 
 @dataclass(frozen=True)
 class Nest:
     pool: Terms
     stores: tuple[Store, ...]
+    vector_axis: str | None = None  # Lies within one access, so reducing along it is nearly free.
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -55,6 +62,24 @@ class Nest:
     @cached_property
     def reduced(self) -> frozenset[str]:
         return frozenset().union(*map(reduced_axes, self.reductions))
+
+    @cached_property
+    def marks(self) -> dict[str, Mark]:
+        """Each reduction's axes and direction, among its operand's axes in memory order."""
+        return {
+            term.result.name: mark
+            for term in self.reductions
+            if (
+                mark := mark_reduction(
+                    [a not in term.result.axes for a in self.axes if a in term.operand.axes]
+                )
+            )
+        }
+
+    def direction(self, axis: str) -> Direction:
+        """Of the first reduction along `axis`."""
+        first = next(term for term in self.reductions if axis in reduced_axes(term))
+        return self.marks[first.result.name].direction
 
     @cached_property
     def streams(self) -> list[Stream]:
@@ -84,19 +109,12 @@ class Nest:
         order: list[str] = []
         for stream in self.streams:
             before = len(order)
-            for axis in sorted(stream.axes, key=lambda axis: self.pitch(stream, axis)):
+            for axis in sorted(stream.axes, key=lambda axis: stream.pitch(axis, self.pool.extents)):
                 if axis not in order:
                     order.insert(before, axis)
                 before = order.index(axis)
-        unplaced = self.pinned.union(*self.spans).difference(order)
-        return (*sorted(unplaced & self.pinned), *order, *sorted(unplaced - self.pinned))
-
-    def pitch(self, stream: Stream, axis: str) -> float:
-        """Elements between neighbours along the axis. A division counts as nearly contiguous."""
-        stride = stream.access.offset.stride(axis)
-        if stride is None:
-            return 1.5
-        return abs(self.estimate(stride)) or float("inf")
+        order += sorted(frozenset[str]().union(*self.spans).difference(order))
+        return (*sorted(self.pinned), *(axis for axis in order if axis not in self.pinned))
 
     def extent(self, axis: str) -> Expr:
         return self.pool.extents[axis]
@@ -109,6 +127,10 @@ class Nest:
 
     def elements(self, axes: Iterable[str]) -> int:
         return max(1, self.estimate(product(map(self.extent, axes))))
+
+    @cached_property
+    def bytes(self) -> int:
+        return sum(self.elements(stream.axes) * stream.itemsize for stream in self.streams)
 
     def substitute(self, change: Substitution) -> Nest:
         tiles: dict[str, Tile] = {}

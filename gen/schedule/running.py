@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ...ir.dtypes import DType
+from ...ir.expr import product
 from ...ir.kernel import COMBINING_OP, Combiner, Constant, Index, Pointwise, Reduce, Tile, identity
 from .nest import Nest
 from .terms import Terms, reduced_axes
@@ -21,10 +22,16 @@ _LOWEST_F32 = -3.4028234663852886e38
 
 @dataclass(frozen=True)
 class Lanes:
-    """Where a fold runs: its looped axes, and the reduced axes that have padding lanes."""
+    """Where a fold runs: each of these is some of the reduced axes."""
 
     looped: frozenset[str]
     ragged: frozenset[str]
+    local: frozenset[str]  # Reduced within each trip, before the fold. Never ragged.
+
+    def gather(self, pool: Terms, combiner: Combiner, tile: Tile) -> Tile:
+        """What a trip adds to each lane."""
+        padding = pool.constant(identity(combiner, tile.dtype), tile.dtype)
+        return pool.fill(pool.reduce(combiner, tile, self.local), self.ragged, padding)
 
 
 @dataclass(frozen=True)
@@ -62,31 +69,24 @@ class _SumOfExps(Running):
 
     def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
         pool.origin = replace(pool.origin, approximate=True)
-        lowest = pool.constant(-math.inf, DType.F32)
-        x = pool.fill(inputs[0], lanes.ragged, lowest)
+        highest = lanes.gather(pool, "max", inputs[0])
 
-        # Of the two terms, the one at the new maximum needs no exponential.
         def step(peak: Tile, total: Tile) -> tuple[Tile, Tile]:
-            gap = pool.apply("sub", x, peak)
-            ratio = pool.apply("exp", pool.apply("neg", pool.apply("abs", gap)))
-            rescaled, added = pool.apply("fma", total, ratio, 1), pool.apply("add", total, ratio)
-            return (
-                pool.apply("maximum", peak, x),
-                pool.apply("where", pool.apply("greater", gap, 0), rescaled, added),
-            )
+            higher = pool.apply("maximum", peak, highest)
+            added = lanes.gather(pool, "sum", self.about(pool, inputs, higher, higher))
+            return higher, pool.apply("fma", total, self.about(pool, [peak], higher, higher), added)
 
         # A finite start keeps -inf minus -inf out of the loop.
-        starts = [(pool.constant(value, DType.F32), x.axes) for value in (_LOWEST_F32, 0)]
+        starts = [(pool.constant(value, DType.F32), highest.axes) for value in (_LOWEST_F32, 0)]
         peak, total = pool.fold(lanes.looped, starts, step)
-        return [pool.apply("where", pool.apply("equal", total, 0), lowest, peak), total, total]
+        return [pool.apply("where", pool.apply("equal", total, 0), -math.inf, peak), total, total]
 
 
 class _SumOfSquares(Running):
     """Youngs and Cramer's update, and Chan's rule for merging."""
 
     def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
-        deviation = pool.apply("sub", inputs[0], _mean(pool, lead, count))
-        return pool.apply("mul", deviation, deviation)
+        return _square(pool, inputs[0], _mean(pool, lead, count))
 
     def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
         shift = pool.apply("sub", _mean(pool, lead, count), centre)
@@ -94,28 +94,41 @@ class _SumOfSquares(Running):
 
     def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
         zero, one = (pool.constant(value, DType.F32) for value in (0, 1))
-        x, present = (pool.fill(tile, lanes.ragged, zero) for tile in (inputs[0], one))
-
-        # In a single loop a lane has seen one element a trip, which saves dividing in every lane.
-        tick = one if len(lanes.looped) == 1 else present
+        size = pool.constant(int(product(pool.extents[axis] for axis in lanes.local)), DType.F32)
+        added, present = lanes.gather(pool, "sum", inputs[0]), pool.fill(size, lanes.ragged, zero)
+        mean = _mean(pool, added, size) if lanes.local else added
+        # In a single loop every lane has seen the same number, which saves dividing in each.
+        tick = size if len(lanes.looped) == 1 else present
+        pool.origin = replace(pool.origin, approximate=True)
 
         def step(total: Tile, squares: Tile, seen: Tile, *count: Tile) -> list[Tile]:
             following = pool.apply("add", seen, tick)
             weight = pool.apply("mul", present, _mean(pool, seen, following))
-            deviation = pool.apply("fma", total, pool.apply("neg", _mean(pool, one, seen)), x)
+            shift = pool.apply("fma", total, pool.apply("neg", _mean(pool, one, seen)), mean)
+            if lanes.local:
+                inside = lanes.gather(pool, "sum", _square(pool, inputs[0], mean))
+                squares = pool.apply("add", squares, inside)
             return [
-                pool.apply("add", total, x),
-                pool.apply("fma", pool.apply("mul", deviation, weight), deviation, squares),
+                pool.apply("add", total, added),
+                pool.apply("fma", pool.apply("mul", shift, weight), shift, squares),
                 following,
                 *(pool.apply("add", lane, present) for lane in count),
             ]
 
-        carried = [x, x, *dict.fromkeys([tick, present])]
+        carried = [added, added, *dict.fromkeys([tick, present])]
         total, squares, *counts = pool.fold(lanes.looped, [(zero, t.axes) for t in carried], step)
         return [total, squares, counts[-1]]
 
 
+def _square(pool: Terms, x: Tile, centre: Tile) -> Tile:
+    deviation = pool.apply("sub", x, centre)
+    return pool.apply("mul", deviation, deviation)
+
+
 def _mean(pool: Terms, total: Tile, count: Tile) -> Tile:
+    known = pool[count]
+    if isinstance(known, Constant) and math.frexp(known.value)[0] == 0.5:
+        return pool.apply("mul", total, 1 / known.value)
     return pool.apply("div", total, pool.apply("maximum", count, 1))
 
 
@@ -138,14 +151,16 @@ class _FirstPosition(Running):
             pool.constant(identity(combiner, tile.dtype), tile.dtype)
             for combiner, tile in zip(combiners, inputs, strict=True)
         ]
-        seen = [pool.fill(t, lanes.ragged, start) for t, start in zip(inputs, starts, strict=True)]
+        extreme = lanes.gather(pool, self.lead.combiner, inputs[0])
+        position = self.about(pool, inputs, extreme, extreme) if lanes.local else inputs[1]
+        seen = [extreme, lanes.gather(pool, "min", position)]
 
         def step(best: Tile, first: Tile) -> tuple[Tile, Tile]:
             better = pool.apply(COMBINING_OP[self.lead.combiner], best, seen[0])
             old, new = (self.about(pool, pair, better, better) for pair in ([best, first], seen))
             return better, pool.apply("minimum", old, new)
 
-        axes = self.follower.operand.axes
+        axes = set(self.follower.operand.axes) - lanes.local
         best, first = pool.fold(lanes.looped, [(start, axes) for start in starts], step)
         return [best, first, first]
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 
 from ...ir.expr import Expr
 from ...ir.kernel import Axis, Buffer, Role, Section
+from ...ir.marks import Direction
 from ...ir.names import Namer
-from .contiguity import coalesce, peel
+from .contiguity import coalesce, expose_vectors, peel
 from .cost import Cost, estimate, launch_time
 from .machine import Machine
 from .nest import Nest, group_stores
 from .splitting import split, split_choices
 from .staging import stage
 from .terms import Refusal, Terms
-from .tiling import grids, tile_axes
+from .tiling import Budget, budgets, grids, smaller_budgets, tile_axes
 from .trace import Work, trace
 
 _MOST_SPLITS = 3  # One after another: a maximum, then a sum, then a position.
@@ -38,15 +40,28 @@ class Schedule:
 
     def launches(self, machine: Machine) -> Iterator[tuple[Scheduled, ...]]:
         for phase in self.phases:
-            # Long blocks start first, so that none is left running alone at the end.
-            ordered = sorted(phase, key=lambda part: -part.cost.block_us)
-            for start in range(0, len(ordered), machine.max_sections):
-                yield tuple(ordered[start : start + machine.max_sections])
+            for group in _alike(phase, machine):
+                # Long blocks start first, so that none is left running alone at the end.
+                group.sort(key=lambda part: -part.cost.block_us)
+                for start in range(0, len(group), machine.max_sections):
+                    yield tuple(group[start : start + machine.max_sections])
 
-    def time_us(self, machine: Machine) -> float:
+    def time_us(self, machine: Machine, beside_us: float = 0.0) -> float:
         return sum(
-            launch_time((p.cost for p in parts), machine) for parts in self.launches(machine)
+            launch_time([part.cost for part in parts], machine, 0 if number else beside_us)
+            for number, parts in enumerate(self.launches(machine))
         )
+
+
+def _alike(phase: Iterable[Scheduled], machine: Machine) -> list[list[Scheduled]]:
+    """A launch sizes its blocks for its largest tile, so long sections share only with alike."""
+    groups: list[list[Scheduled]] = []
+    for part in sorted(phase, key=lambda part: -part.section.widest):
+        is_long = part.cost.shared_us > machine.launch_us
+        if not groups or (is_long and 2 * part.section.widest < groups[-1][0].section.widest):
+            groups.append([])
+        groups[-1].append(part)
+    return groups
 
 
 def side_by_side(schedules: Iterable[Schedule]) -> Schedule:
@@ -56,15 +71,6 @@ def side_by_side(schedules: Iterable[Schedule]) -> Schedule:
         tuple(tuple(part for parts in phase for part in parts) for phase in phases),
         tuple(buffer for schedule in schedules for buffer in schedule.scratch),
     )
-
-
-def _fewer_lanes(machine: Machine) -> Iterator[int]:
-    """Where any tile size will do, the first steps are small, so that a tile fills the chip."""
-    lanes = machine.tile_elements
-    while lanes > 1:
-        is_fine = not machine.power_of_two_tiles and lanes > 4 * machine.min_tile_elements
-        lanes = lanes - machine.min_tile_elements if is_fine else lanes // 2
-        yield lanes
 
 
 @dataclass(frozen=True)
@@ -82,67 +88,81 @@ class Scheduler:
             nests = [coalesce(nest) for nest in nests]
         if self.machine.whole_axes:
             return Schedule((tuple(map(self._untiled, nests)),))
-        return side_by_side(self._best(nest, _MOST_SPLITS) for nest in nests)
+        return self._together(nests, _MOST_SPLITS)
 
     def _untiled(self, nest: Nest) -> Scheduled:
         axes = [Axis(name, nest.extent(name), nest.length(name), Role.WHOLE) for name in nest.axes]
         section = stage(nest, axes)
-        return Scheduled(section, estimate(section, nest, self.machine))
+        return Scheduled(section, estimate(section, self.machine))
 
-    def _best(self, nest: Nest, splits: int) -> Schedule:
+    def _together(self, nests: list[Nest], splits: int) -> Schedule:
+        total = sum(nest.bytes for nest in nests)
+        return side_by_side(
+            self._best(nest, splits, (total - nest.bytes) / self.machine.bytes_per_us)
+            for nest in nests
+        )
+
+    def _best(self, nest: Nest, splits: int, beside_us: float) -> Schedule:
+        """`beside_us` is other work in the same launch, which a slow block can hide behind."""
+        machine = self.machine
+
+        def pick(options: list[Schedule]) -> Schedule:
+            return self.choose(sorted(options, key=lambda way: way.time_us(machine, beside_us)))
+
         options: list[Schedule] = []
-        refusal = Refusal("no tile of it fits on the chip")
+        refusal = None
         try:
-            options += self._tilings(nest)
+            options += self._tilings(nest, beside_us)
         except Refusal as error:
             refusal = error
         with suppress(Refusal):
-            if pieces := peel(nest, self.machine.vector_bytes):
-                options.append(side_by_side(self._pick(self._tilings(piece)) for piece in pieces))
-        if splits and nest.reductions and not any(map(self._cannot_gain, options)):
+            if pieces := peel(nest, machine.vector_bytes):
+                options.append(side_by_side(pick(self._tilings(p, beside_us)) for p in pieces))
+        # Another launch cannot pay where one already comes this close to the floor.
+        close_us = 1.1 * nest.bytes / machine.bytes_per_us + beside_us + 2 * machine.launch_us
+        if splits and all(option.time_us(machine, beside_us) > close_us for option in options):
             options += self._splits(nest, splits)
-        if not options:
+        if refusal and not options:
             raise refusal
-        return self._pick(options)
+        return pick(options)
 
-    def _pick(self, options: list[Schedule]) -> Schedule:
-        return self.choose(sorted(options, key=lambda option: option.time_us(self.machine)))
-
-    def _cannot_gain(self, option: Schedule) -> bool:
-        """Whether it is so quick, or fills the machine so well, that another launch cannot pay."""
-        costs = [part.cost for part in option.phases[0]]
-        spare = launch_time(costs, self.machine) - sum(cost.floor_us for cost in costs)
-        return spare < 2 * self.machine.launch_us + 0.1 * sum(cost.floor_us for cost in costs)
-
-    def _tilings(self, nest: Nest) -> list[Schedule]:
+    def _tilings(self, nest: Nest, beside_us: float) -> list[Schedule]:
         machine = self.machine
         options: list[Schedule] = []
         refusal = Refusal("no tile of it fits on the chip")
-        most, usual = machine.max_tile_elements, machine.tile_elements
+        vectored = cache(lambda: expose_vectors(nest, machine.vector_bytes))
         tried = set()
+
+        def attempt(grid: frozenset[str], budget: Budget) -> Cost | None:
+            nonlocal refusal
+            tiled, axes = nest, tile_axes(nest, machine, grid, budget)
+            looped = [a.name for a in axes if a.role is Role.LOOP and a.name in nest.reduced]
+            if any(nest.direction(axis) is not Direction.Y for axis in looped) and (
+                finer := vectored()
+            ):
+                tiled, axes = finer, tile_axes(finer, machine, grid, budget)
+            if axes in tried:
+                return None
+            tried.add(axes)
+            try:
+                section = stage(tiled, axes)
+            except Refusal as error:
+                refusal = error
+                return None
+            if not self.fits(section):
+                return None
+            cost = estimate(section, machine)
+            options.append(Schedule(((Scheduled(section, cost),),)))
+            return cost
+
         for grid in grids(nest):
-            # Rows held whole; then looped, in wide tiles or usual ones; then whatever will fit.
-            plans = [(most, usual), (most, most), (usual, usual)]
-            plans += [(lanes, lanes) for lanes in _fewer_lanes(machine)]
-            for hold, lanes in plans:
-                axes = tuple(tile_axes(nest, machine, grid, hold, lanes))
-                looped = any(axis.role is Role.LOOP for axis in axes)
-                if axes in tried or (lanes > usual and not looped):
-                    continue
-                if options and lanes < usual:
+            found = len(options)
+            for budget in budgets(nest, machine):
+                if (cost := attempt(grid, budget)) and cost.is_at_floor(beside_us):
                     break
-                tried.add(axes)
-                try:
-                    section = stage(nest, axes)
-                except Refusal as error:
-                    refusal = error
-                    continue
-                if self.fits(section):
-                    options.append(
-                        Schedule(((Scheduled(section, estimate(section, nest, machine)),),))
-                    )
-                    if not looped and self._cannot_gain(options[-1]):
-                        break
+            for budget in smaller_budgets(machine):
+                if len(options) > found or attempt(grid, budget):
+                    break
         if not options:
             raise refusal
         return options
@@ -152,8 +172,8 @@ class Scheduler:
             for chunks, parts in self._chunkings(nest, axes):
                 with suppress(Refusal):
                     halves = split(nest, chunks, parts)
-                    first = side_by_side(self._best(half, 0) for half in halves.first)
-                    second = side_by_side(self._best(half, splits - 1) for half in halves.second)
+                    first = self._together(halves.first, 0)
+                    second = self._together(halves.second, splits - 1)
                     yield Schedule(first.phases + second.phases, (*halves.scratch, *second.scratch))
 
     def _chunkings(
@@ -165,11 +185,11 @@ class Scheduler:
         sizes = [nest.elements(span) for span in spans.values()]
         longest = axes[sizes.index(max(sizes))]
         free = nest.elements(spans[longest] - nest.reduced)
-        if nest.streams[0].contiguous_axis not in nest.reduced:
+        if nest.direction(longest) is Direction.Y:
             free = -(-free // machine.min_tile_elements)  # Columns go several to a block.
         crowd = machine.cores * machine.blocks_per_core
         offered = set()
-        for blocks in (2 * crowd,) if len(axes) > 1 else (crowd, crowd // 2, crowd // 4):
+        for blocks in (crowd,) if len(axes) > 1 else (crowd // 4, crowd // 2, crowd):
             blocks = min(max(blocks, machine.cores), sum(sizes) // machine.tile_elements)
             parts = min(blocks * max(sizes) // (sum(sizes) * free), nest.length(longest))
             if parts < 2:

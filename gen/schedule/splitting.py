@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from ...ir.dtypes import DType
 from ...ir.expr import Expr, product
 from ...ir.kernel import Access, Buffer, Pointwise, Reduce, Store, Tile
+from ...ir.marks import Direction
 from ...ir.types import TensorType
 from .nest import Nest, group_stores, make_store
 from .running import Running, find_running
@@ -31,11 +32,17 @@ class Split:
 def split_choices(nest: Nest) -> Iterator[tuple[str, ...]]:
     """Sets of axes to split: one for each reduction that has nothing to do with the others."""
     by_length = sorted((axis for axis in nest.axes if axis in nest.reduced), key=nest.length)[::-1]
+    # An axis is tied to those that share a tile with it, or that are reduced on the way to it.
+    tied = {axis: {axis} for axis in nest.axes}
+    for reduction in nest.reductions:
+        upstream = {a for term in nest.pool.closure([reduction.operand]) for a in term.result.axes}
+        for axis in reduced_axes(reduction):
+            tied[axis] |= upstream
     offered: set[frozenset[str]] = set()
     for first in by_length[:_MOST_CHOICES]:
         chosen = [first]
         for axis in by_length:
-            if not any(axis in span and not span.isdisjoint(chosen) for span in nest.spans):
+            if not any(axis in tied[other] or other in tied[axis] for other in chosen):
                 chosen.append(axis)
         if frozenset(chosen) not in offered:
             offered.add(frozenset(chosen))
@@ -51,12 +58,12 @@ class _Splitter:
     def __init__(self, nest: Nest, chunks: dict[str, Expr], parts: int) -> None:
         self._nest = nest
         self._pool = pool = nest.pool
-        self._part = pool.new_axis(Expr.of(parts), "part")
+        self._part = pool.new_axis(Expr.of(parts))
         positions, heirs = {}, {}
         for axis, chunk in chunks.items():
             total, start = nest.extent(axis), chunk * self._part
             extent = chunk if chunk * parts == total else chunk.min(total - total.min(start))
-            heirs[axis] = (pool.new_axis(extent, f"{axis}_in"),)
+            heirs[axis] = (pool.new_axis(extent),)
             positions[axis] = start + heirs[axis][0]
         self._change = Substitution(positions, heirs)
         self._running = find_running(nest)
@@ -173,7 +180,8 @@ class _Splitter:
         pool = self._pool
         order = [axis for axis in self._nest.axes if axis in axes]
         if self._part in axes:
-            is_column = order and order[-1] == self._nest.streams[0].contiguous_axis
+            # Parts of a column reduction are rows themselves, and so stay contiguous.
+            is_column = self._nest.direction(next(iter(self._change.heirs))) is Direction.Y
             order.insert(0 if is_column else len(order), self._part)
         name = pool.names.identifier(f"{pool.origin.name}_parts")
         shape = tuple(pool.extents[axis] for axis in order)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from ...ir.kernel import (
     Access,
@@ -62,6 +63,8 @@ class _Stager:
         self._pool = nest.pool
         self._axes = {axis.name: axis for axis in axes}
         self._namer = Namer(within=nest.pool.names)
+        letters = cycle("ijklmnpq")
+        self._letters = {axis.name: self._namer.unique(next(letters)) for axis in axes}
         self._looped = frozenset(axis.name for axis in axes if axis.role is Role.LOOP)
         self._stores = fold_reductions(nest, self._axes)
         self._varies: dict[str, frozenset[str]] = {}
@@ -87,7 +90,11 @@ class _Stager:
     def section(self) -> Section:
         jobs = [_Job(store, self._looped.intersection(store.axes)) for store in self._stores]
         body = self._block(jobs, frozenset(), {})
-        return Section(tuple(self._axes.values()), _mark_reloads(body, set()))
+        axes = (
+            replace(axis, name=self._letters[name], extent=axis.extent.substitute(self._letters))
+            for name, axis in self._axes.items()
+        )
+        return Section(tuple(axes), _mark_reloads(body, set()))
 
     def _block(self, jobs: list[_Job], inside: frozenset[str], scope: _Scope) -> list[Op]:
         """What belongs directly inside the loops over `inside`. Adds its tiles to `scope`."""
@@ -159,10 +166,10 @@ class _Stager:
         # Folds go forward, so that a sum recomputed in another loop keeps its bits.
         backward = not carries and self._passes[axis] > 1
         source = self._pool.origin_of(jobs[0].roots[0]).source
-        return Loop(axis, tuple(made), tuple(body), backward, source=source)
+        return Loop(self._letters[axis], tuple(made), tuple(body), backward, source=source)
 
     def _ordered(self, axes: Iterable[str]) -> tuple[str, ...]:
-        return tuple(axis for axis in self._axes if axis in axes)
+        return tuple(letter for axis, letter in self._letters.items() if axis in axes)
 
     def _rename(self, tile: Tile) -> Tile:
         term, wish = self._pool[tile], self._pool.origin_of(tile).name
@@ -179,7 +186,9 @@ class _Stager:
         result = scope[term.result.name] = self._rename(term.result)
         match term:
             case Load():
-                return replace(term, result=result, access=_bind(term.access, scope))
+                return replace(term, result=result, access=self._bind(term.access, scope))
+            case Index():
+                return replace(term, result=result, value=term.value.substitute(self._letters))
             case Pointwise():
                 tiles = tuple(scope[tile.name] for tile in term.operands)
                 return replace(term, result=result, operands=tiles)
@@ -194,23 +203,23 @@ class _Stager:
         grid = (axis for axis in self._axes.values() if axis.role is Role.GRID)
         return replace(
             store,
+            access=self._bind(store.access, scope),
             value=scope[store.value.name],
             axes=self._ordered(store.axes),
-            first_of=tuple(axis.name for axis in grid if axis.name not in store.axes),
+            first_of=self._ordered({axis.name for axis in grid}.difference(store.axes)),
+        )
+
+    def _bind(self, access: Access, scope: _Scope) -> Access:
+        names = self._letters | {index.name: scope[index.name].name for index in access.indices}
+        return Access(
+            access.buffer,
+            access.offset.substitute(names),
+            tuple(guard.substitute(names) for guard in access.guards),
+            tuple(scope[index.name] for index in access.indices),
         )
 
 
 _SUFFIXES = {State: "so_far", Folded: "lanes", Fill: "filled"}
-
-
-def _bind(access: Access, scope: _Scope) -> Access:
-    names = {index.name: scope[index.name].name for index in access.indices}
-    return Access(
-        access.buffer,
-        access.offset.substitute(names),
-        tuple(guard.substitute(names) for guard in access.guards),
-        tuple(scope[index.name] for index in access.indices),
-    )
 
 
 def _mark_reloads(body: Sequence[Op], later: set[Access]) -> tuple[Op, ...]:

@@ -25,8 +25,6 @@ from ...ir.kernel import (
 from ...ir.names import Namer
 from ...ir.ops.pointwise import DEFINITIONS, Rule
 
-_AXIS_LETTERS = "ijklmnpqr"
-
 
 class Refusal(Exception):
     """An area cannot be scheduled in this way; the message says why."""
@@ -71,6 +69,11 @@ def reduced_axes(term: Reduce) -> frozenset[str]:
     return frozenset(term.operand.axes).difference(term.result.axes)
 
 
+def _holds(wide: DType, narrow: DType) -> bool:
+    """Whether a cast from `narrow` to `wide` and back changes nothing."""
+    return narrow.compute is wide or (narrow, wide) == (DType.I32, DType.I64)
+
+
 @dataclass(frozen=True)
 class Origin:
     """What new terms are for: the graph's value, its source op, and whether it may approximate."""
@@ -92,7 +95,7 @@ class Substitution:
 
 
 class Terms:
-    """Tiles here are named by number and list their axes alphabetically; staging mends both."""
+    """Tiles and axes here are named by number, and listed in that order; staging mends both."""
 
     def __init__(self, names: Namer) -> None:
         self.extents: dict[str, Expr] = {}
@@ -108,8 +111,8 @@ class Terms:
     def origin_of(self, tile: Tile) -> Origin:
         return self._origins[tile.name]
 
-    def new_axis(self, extent: Expr, name: str | None = None) -> str:
-        name = self.names.unique(name or _AXIS_LETTERS[len(self.extents) % len(_AXIS_LETTERS)])
+    def new_axis(self, extent: Expr) -> str:
+        name = f"@{len(self.extents):04}"
         self.extents[name] = extent
         return name
 
@@ -184,7 +187,7 @@ class Terms:
             widened = (
                 made.operands[0] if isinstance(made, Pointwise) and made.op == "cast" else None
             )
-            if widened and widened.dtype is step and step.compute is tile.dtype:
+            if widened and widened.dtype is step and _holds(tile.dtype, step):
                 tile = widened
             elif isinstance(made, Constant) and step.compute is step and not tile.dtype.is_float:
                 tile = self.constant(made.value, step)

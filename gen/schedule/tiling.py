@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from ...ir.kernel import Axis, Role
+from ...ir.marks import Direction
 from .bounds import static_limit
 from .machine import Machine
 from .nest import Nest
@@ -38,14 +40,41 @@ def grids(nest: Nest) -> Iterator[frozenset[str]]:
         yield frozenset(allowed)
 
 
+@dataclass(frozen=True)
+class Budget:
+    """The most lanes that a value may have, for the sake of each role."""
+
+    held: int
+    grid: int
+    loop: int
+    walks_columns: bool = False  # Loop down columns, even those short enough to hold.
+
+
+def budgets(nest: Nest, machine: Machine) -> Iterator[Budget]:
+    """Rows are best held whole, and columns best walked down in wide, short tiles."""
+    most, usual = machine.max_tile_elements, machine.tile_elements
+    loops = [usual << doublings for doublings in range((most // usual).bit_length())]
+    if any(mark.direction is Direction.Y for mark in nest.marks.values()):
+        yield from (Budget(most, usual, loop, walks_columns=True) for loop in loops)
+    yield from (Budget(held, usual, loop) for held in (most, usual) for loop in loops)
+
+
+def smaller_budgets(machine: Machine) -> Iterator[Budget]:
+    """For when nothing else fits. Where any tile size will do, the first steps are small."""
+    lanes = machine.tile_elements
+    while lanes > 1:
+        is_fine = not machine.power_of_two_tiles and lanes > 4 * machine.min_tile_elements
+        lanes = lanes - machine.min_tile_elements if is_fine else lanes // 2
+        yield Budget(lanes, lanes, lanes)
+
+
 def tile_axes(
-    nest: Nest, machine: Machine, grid: frozenset[str], hold: int, lanes: int
-) -> list[Axis]:
-    """Holds axes whole within `hold` lanes, then grows the other tiles toward `lanes`."""
+    nest: Nest, machine: Machine, grid: frozenset[str], budget: Budget
+) -> tuple[Axis, ...]:
     tiler = _Tiler(nest, machine, grid)
-    tiler.loop_beyond(hold)
-    tiler.make_runs(hold)
-    tiler.grow(lanes, hold)
+    tiler.choose_loops(budget)
+    tiler.make_runs(budget.held if nest.reductions else min(budget.held, 4 * budget.grid))
+    tiler.grow(budget)
     return tiler.axes()
 
 
@@ -88,10 +117,13 @@ class _Tiler:
     def _blocks(self) -> int:
         return math.prod(self._steps(a) for a, role in self._roles.items() if role is Role.GRID)
 
-    def loop_beyond(self, hold: int) -> None:
+    def choose_loops(self, budget: Budget) -> None:
+        nest = self._nest
         for axis, role in self._roles.items():
-            if role is Role.HELD and self._largest_with(axis) > hold:
-                self._roles[axis], self._tiles[axis] = Role.LOOP, self._least[axis]
+            if role is Role.HELD and axis != nest.vector_axis:
+                is_column = axis in nest.reduced and nest.direction(axis) is Direction.Y
+                if (is_column and budget.walks_columns) or self._largest_with(axis) > budget.held:
+                    self._roles[axis], self._tiles[axis] = Role.LOOP, self._least[axis]
 
     def _doubled(self, axis: str, limit: int) -> int | None:
         """The next larger tile, if there is one that keeps every value within `limit` lanes."""
@@ -116,19 +148,20 @@ class _Tiler:
         while wanted:
             axis = min(wanted, key=self._tiles.__getitem__)
             larger = self._doubled(axis, limit) if self._tiles[axis] < wanted[axis] else None
-            if larger is None:
+            # A shorter run is the lesser evil, where a longer one would leave cores idle.
+            starves = self._roles[axis] is Role.GRID and self._blocks() < 2 * self._machine.cores
+            if larger is None or (starves and 8 * self._tiles[axis] >= wanted[axis]):
                 del wanted[axis]
             else:
                 self._tiles[axis] = larger
 
-    def grow(self, lanes: int, hold: int) -> None:
+    def grow(self, budget: Budget) -> None:
         machine = self._machine
         enough_blocks = machine.cores * machine.blocks_per_core
         for padding in (_TOLERATED_PADDING, 1.0):
             for axis in reversed(self._nest.axes):
-                limit = lanes if padding < 1 else lanes // 2
-                if self._roles[axis] is Role.LOOP:  # Fewer blocks must each keep more in flight.
-                    limit = min(hold, max(limit, limit * enough_blocks // self._blocks()))
+                limit = budget.loop if self._roles[axis] is Role.LOOP else budget.grid
+                limit = limit if padding < 1 else limit // 2
                 length = self._nest.length(axis)
                 while (
                     larger := self._doubled(axis, limit)
@@ -141,7 +174,7 @@ class _Tiler:
                         break
                     self._tiles[axis] = larger
 
-    def axes(self) -> list[Axis]:
+    def axes(self) -> tuple[Axis, ...]:
         axes = []
         for name, role in self._roles.items():
             tile, extent = self._tiles[name], self._nest.extent(name)
@@ -150,4 +183,4 @@ class _Tiler:
             elif role is not Role.HELD and extent.constant:  # The same steps, with least padding.
                 tile = self._round_up(name, -(-extent.constant // self._steps(name)))
             axes.append(Axis(name, extent, tile, role))
-        return axes
+        return tuple(axes)

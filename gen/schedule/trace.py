@@ -10,12 +10,13 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
+from ...ir import kernel
 from ...ir.dtypes import DType
 from ...ir.expr import ZERO, Call, Expr
 from ...ir.graph import Graph, Node
 from ...ir.kernel import Access, Buffer, Combiner, Store, Tile
 from ...ir.ops.assembly import Concat, Gather
-from ...ir.ops.pointwise import Pointwise
+from ...ir.ops.pointwise import Pointwise, Rule
 from ...ir.ops.reductions import Reduce
 from ...ir.ops.sources import Full, Iota, SizeOf
 from ...ir.ops.views import Position, View, broadcast_source
@@ -177,7 +178,26 @@ class _Tracer:
             if op.op in _ON_BOOLS:
                 return pool.apply(_ON_BOOLS[op.op], *operands)
             operands = [pool.cast(operand, DType.I32) for operand in operands]
+        if op.definition.rule is Rule.TEST:
+            operands = self._narrowed(operands)
         return pool.apply(op.op, *operands)
+
+    def _narrowed(self, sides: list[Tile]) -> list[Tile]:
+        """A position is compared in 32 bits, by clamping a wider operand that has fewer lanes."""
+        pool = self._pool
+        for side, other in (sides, sides[::-1]):
+            widened = pool[side]
+            if (
+                side.dtype is DType.I64
+                and set(side.axes) - set(other.axes)
+                and isinstance(widened, kernel.Pointwise)
+                and widened.op == "cast"
+                and isinstance(pool[widened.operands[0]], kernel.Index)
+            ):
+                lowest, highest = DType.I32.limits
+                clamped = pool.apply("minimum", pool.apply("maximum", other, lowest), highest)
+                return [pool.cast(side if tile is side else clamped, DType.I32) for tile in sides]
+        return sides
 
     def _reduce(self, node: Node, op: Reduce, want: _Want) -> _Steps:
         outer = self._axes(*want.at, *want.guards)
@@ -235,8 +255,8 @@ class _Tracer:
         """With no `dtype`, the narrowest integer that holds it."""
         pool = self._pool
         limits = (static_limit(side, pool.extents) for side in (value, -value))
-        narrow = all(limit is not None and limit < 2**31 for limit in limits)
-        width = dtype if dtype and dtype.is_integer else DType.I32 if narrow else DType.I64
+        narrow = all(limit is not None and limit < 2**31 - 1 for limit in limits)
+        width = DType.I32 if narrow or dtype is DType.I32 else DType.I64
         indirect, direct = value.partition(self._gathered)
         tile = pool.index(direct, width)
         for monomial, coefficient in indirect.terms:

@@ -27,6 +27,7 @@ class KernelSource:
     grid: str  # The blocks launched, as a Python expression in the run-time sizes.
     options: Mapping[str, int | bool] = field(default_factory=dict)  # For its compiler or launch.
     size_type: str = "i64"  # How it takes a run-time size.
+    notes: tuple[str, ...] = ()  # What the back end decided, for `codegen explain`.
 
 
 @dataclass(frozen=True)

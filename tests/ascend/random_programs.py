@@ -43,7 +43,7 @@ class _Writer:
 
     def block(self, depth):
         for _ in range(self.random.randint(1, 6 - depth)):
-            kinds = ["load", "store", "vector", "vector", "strided", "scalar"]
+            kinds = ["load", "store", "vector", "vector", "strided", "counting", "scalar"]
             kinds += ["loop", "branch", "queued", "queued"] * (depth < 3)
             getattr(self, self.random.choice(kinds))(depth)
 
@@ -57,6 +57,9 @@ class _Writer:
 
     def vector(self, _):
         self.code.call("Max", self.view(), self.view(), self.view(), over=32)
+
+    def counting(self, _):
+        self.code.call("CreateVecIndex", self.view(), 0.0, over=32)
 
     def strided(self, _):
         self.code.call("Duplicate", self.view(), 2.0, over=Repeats(8, 2, (1,), (8,)))

@@ -11,9 +11,9 @@ from ....ir.kernel import Kernel, Load, Section, Store, walk
 from ....ir.plan import Plan
 from ...schedule.machine import Machine
 from ..base import Compiled, KernelSource, Simulator, Sources
-from .hardware import UNIFIED_BYTES, VECTOR_CORES
+from .hardware import VECTOR_CORES
 from .lower import NATIVE_OPS, lower
-from .memory import place
+from .memory import has_room, place
 from .printing.formatting import formatted
 from .printing.host import host_files
 from .printing.kernel import describe, kernel_text
@@ -59,7 +59,7 @@ class AscendTarget:
         named = [access.offset for access in accesses] + [axis.extent for axis in section.axes]
         sizes = {symbol for value in named for symbol in value.symbols} - set(section.axis)
         trial = Kernel("", buffers, (), tuple(sorted(sizes)), (section,), ())
-        return place(lower(trial)).unified_bytes <= UNIFIED_BYTES
+        return has_room(lower(trial))
 
     def emit(self, plan: Plan) -> Sources:
         programs = [compile_kernel(kernel) for kernel in plan.kernels]

@@ -23,12 +23,12 @@ from .program import (
     rewrite,
     walk,
 )
-from .scoping import unshadow
+from .scoping import join_scopes
 
 
 def to_loops(function: Function) -> Function:
     """Marks move with their ops, and still count iterators until they are refreshed."""
-    return unshadow(replace(function, body=rewrite(function.body, _lower)))
+    return join_scopes(replace(function, body=rewrite(function.body, _lower)))
 
 
 def _lower(statement: Statement) -> Sequence[Statement]:

@@ -10,6 +10,7 @@ class Vendor:
     backend: str  # Triton's name for it.
     library_function: str  # How its math library spells an f32 function.
     instructions: Mapping[str, str]  # Single instructions that Triton's own ops do not give.
+    concat_op: str | None  # One op that concatenates in registers, if its dialect has one.
     has_driver_launch: bool  # Whether the launcher calls the driver, or Triton's own launcher.
     compile_options: Mapping[str, bool]
 
@@ -23,8 +24,10 @@ NVIDIA = Vendor(
     instructions={
         "exp2": "ex2.approx.ftz.f32 $0, $1;",
         "reciprocal": "rcp.approx.ftz.f32 $0, $1;",
+        "widen bf16 pair": "shl.b32 $0, $2, 16; and.b32 $1, $2, 0xffff0000;",
         "round to bf16": "cvt.rn.bf16x2.f32 $0, $1, 0f00000000;",
     },
+    concat_op=None,
     has_driver_launch=True,
     compile_options={"enable_fp_fusion": False, "enable_reflect_ftz": False},
 )
@@ -33,6 +36,7 @@ AMD = Vendor(
     backend="hip",
     library_function="__ocml_{}_f32",
     instructions={},
+    concat_op="amdg.concat",
     has_driver_launch=False,
     compile_options={"enable_fp_fusion": False},
 )
@@ -48,8 +52,11 @@ class Architecture:
     cores: int
     terabytes_per_second: float
     cache_megabytes: int
-    thread_elements: int = 16  # Of a block's largest tile.
-    max_threads: int = 1024
+
+    @property
+    def overlaps_launches(self) -> bool:
+        """Whether a kernel can start, and wait, while the one before it is still running."""
+        return isinstance(self.triton_arch, int) and self.triton_arch >= 90
 
     @property
     def triton_arch(self) -> int | str:

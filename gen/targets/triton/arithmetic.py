@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ....ir.dtypes import DType
 from ....ir.kernel import Pointwise
+from ....ir.layouts import Blocked
 from .architectures import Vendor
 from .program import ELEMENTS, Type, Value
 from .writer import Writer
@@ -60,6 +61,13 @@ NATIVE_OPS = frozenset({"copy", "where", "neg", "bitwise_not", "sigmoid"}).union
 )
 
 
+def _comes_in_pairs(type: Type) -> bool:
+    """Whether neighbouring elements share a register."""
+    assert isinstance(type.layout, Blocked)
+    fastest = type.layout.order[0]
+    return min(type.layout.size_per_thread[fastest], type.shape[fastest]) > 1
+
+
 class Arithmetic:
     def __init__(self, writer: Writer, vendor: Vendor) -> None:
         self._writer = writer
@@ -111,7 +119,9 @@ class Arithmetic:
     def _instruction(self, meaning: str, x: Value, name: str) -> Value | None:
         if text := self._vendor.instructions.get(meaning):
             op = "tt.elementwise_inline_asm"
-            return self._writer.op(op, x.type, x, name=name, text=text, meaning=meaning)
+            return self._writer.op(
+                op, x.type, x, name=name, text=text, meaning=meaning, constraints="=r,r", packed=1
+            )
         return None
 
     def _fast_exp2(self, x: Value, scale: float, name: str = "") -> Value:
@@ -161,6 +171,19 @@ class Arithmetic:
             rounded := self._instruction("round to bf16", self._unrounded[x], name)
         ):
             return rounded
+        text = self._vendor.instructions.get("widen bf16 pair")
+        if text and source is DType.BF16 and _comes_in_pairs(x.type):
+            op = "tt.elementwise_inline_asm"
+            return writer.op(
+                op,
+                x.type.of("f32"),
+                x,
+                name=name,
+                text=text,
+                meaning="copy",
+                constraints="=r,=r,r",
+                packed=2,
+            )
         if source.is_float and wanted.is_float:
             op = "arith.extf" if wanted is DType.F32 else "arith.truncf"
         else:

@@ -153,9 +153,13 @@ def _run_region(region: Region, frame: _Frame) -> list[Any]:
                 _run_region(op.region, taken)
         elif op.name == "scf.for":
             frame.values |= zip((r.name for r in op.results), _loop(op, args, frame), strict=True)
+        elif op.name == "tt.split":
+            frame.values |= zip(
+                (r.name for r in op.results), np.moveaxis(args[0], -1, 0), strict=True
+            )
         elif op.name == "tt.store":
             _store(args[0], args[1], args[2:])
-        else:
+        elif op.results:  # The others only signal between kernels, which here run in turn.
             (result,) = op.results
             value = _compute(op, result.type, args, frame)
             if not result.type.is_pointer:
@@ -184,6 +188,15 @@ def _compute(op: Op, type: Type, args: list[Any], frame: _Frame) -> Any:
                 args[0],
                 lambda x: np.broadcast_to(x.reshape(x.shape + added), (len(x), *type.shape)),
             )
+        case "tt.join":
+            return np.stack(np.broadcast_arrays(*args), -1)
+        case "tt.trans":
+            return args[0].transpose(0, *(int(dim) + 1 for dim in attributes["order"].split(",")))
+        case "tt.reshape":
+            return args[0].reshape(-1, *type.shape)
+        case "amdg.concat":
+            (dim,) = np.flatnonzero(np.not_equal(type.shape, args[0].shape[1:]))
+            return np.concatenate(np.broadcast_arrays(*args), dim + 1)
         case "tt.addptr":
             return _move(args[0], lambda offsets: offsets + args[1])
         case "tt.load":

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from ....ir.expr import Call, Expr, Factor
 from ....ir.layouts import Blocked, Layout, Sliced
@@ -18,11 +18,6 @@ from .writer import Writer
 MAX_SIZE = 2**31 - 1
 _CLAMP = 2**30
 _CALLS = {"floordiv": "arith.divsi", "mod": "arith.remsi", "min": "arith.minsi"}
-
-
-def lane_of(axis: str) -> str:
-    """The symbol for a lane's place within its tile."""
-    return f"{axis}.lane"
 
 
 class Indexer:
@@ -41,15 +36,18 @@ class Indexer:
     def bind_tensor(self, symbol: str, make: Callable[[Blocked], Value], limit: int) -> None:
         self._tensors[symbol], self._limits[symbol] = make, limit
 
-    def bind_lanes(self, axis: str, dim: int, tile: int) -> None:
-        self.bind_tensor(lane_of(axis), lambda layout: self._lanes(axis, dim, tile, layout), tile)
+    def lanes(self, axis: str, dim: int, tile: int) -> str:
+        """A symbol for each lane's place within a tile."""
+        symbol = f"{axis}.{tile}"
+        self.bind_tensor(symbol, partial(self._lanes, axis, dim, tile), tile)
+        return symbol
 
     def _lanes(self, axis: str, dim: int, tile: int, layout: Blocked) -> Value:
         others = [other for other in range(len(layout.order)) if other != dim]
         layouts: list[Layout] = [layout]
         for other in reversed(others):
             layouts.append(Sliced(other, layouts[-1]))
-        name, shape = lane_of(axis), [tile]
+        name, shape = f"{axis}.lane", [tile]
         lanes = self._writer.op(
             "tt.make_range", Type("i32", (tile,), layouts.pop()), name=name, end=tile
         )

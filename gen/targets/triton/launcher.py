@@ -36,6 +36,7 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
         launches=[
             {
                 "kernel": kernel,
+                "starts_early": function.starts_early,
                 "threads": function.warps * architecture.warp_size,
                 "arguments": [*(addresses[buffer] for buffer in kernel.buffers), *kernel.sizes],
             }

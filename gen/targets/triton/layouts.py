@@ -10,20 +10,32 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ....ir.kernel import Load, Loop, Op, Reduce, Role, Section, Store, Tile, operands, walk
+from ....ir.kernel import (
+    Access,
+    Load,
+    Loop,
+    Op,
+    Reduce,
+    Role,
+    Section,
+    Store,
+    Tile,
+    axes_of,
+    operands,
+    walk,
+)
 from ....ir.layouts import Blocked
 from .architectures import Architecture
+from .joins import find_joins
 
 VECTOR_BYTES = 16
+_THREAD_ELEMENTS = 16  # Of a block's largest tile: two or more vectors, so that loads overlap.
+_MOST_THREADS = 1024
 
 
 def _spans(section: Section) -> list[tuple[str, ...]]:
     """The sets of axes that tiles have, the most lanes first."""
-    found = (
-        op.axes if isinstance(op, Store) else op.result.axes
-        for op in walk(section.body)
-        if not isinstance(op, Loop)
-    )
+    found = (axes_of(op) for op in walk(section.body) if not isinstance(op, Loop))
     return sorted(dict.fromkeys(found), key=lambda axes: (-_lanes(section, axes), -len(axes)))
 
 
@@ -31,12 +43,26 @@ def _lanes(section: Section, axes: Sequence[str]) -> int:
     return math.prod(section.shape(axes))
 
 
+def _exchanged_axes(section: Section) -> set[str]:
+    """The axes that a block reduces each time that it loads them, and not once after a loop."""
+    loops = [op for op in section.body if isinstance(op, Loop)]
+    return {
+        axis
+        for op in walk(loops or section.body)
+        if isinstance(op, Reduce)
+        for axis in op.operand.axes
+        if axis not in op.result.axes and section.axis[axis].role is Role.HELD
+    }
+
+
 def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int:
-    lanes = max(_lanes(section, _spans(section)[0]) for section in sections)
-    blocks = sum(section.blocks.constant or 2**31 for section in sections)
-    # With few blocks, latency counts for more than the work that threads repeat.
-    elements = architecture.thread_elements if blocks > 4 * architecture.cores else 8
-    threads = min(max(lanes // elements, min(lanes // 4, 128)), architecture.max_threads)
+    section = max(sections, key=lambda section: section.widest)
+    lanes, elements = section.widest, _THREAD_ELEMENTS
+    if sum(section.blocks.constant or 2**31 for section in sections) <= architecture.cores:
+        elements //= 2  # With so few blocks, only latency counts.
+    elif _lanes(section, list(_exchanged_axes(section))) > elements * architecture.warp_size:
+        elements *= 2  # Fewer warps have less to exchange.
+    threads = min(max(lanes // elements, min(lanes // 8, 64)), _MOST_THREADS)
     return max(1, threads // architecture.warp_size)
 
 
@@ -46,14 +72,9 @@ class Layouts:
         self._warps = warps
         self._warp_size = warp_size
         self.dims = [axis.name for axis in section.axes if axis.tile > 1] or [""]
+        self.joins = find_joins(section)
         self._accesses = [op for op in walk(section.body) if isinstance(op, Load | Store)]
-        self._reduced = {
-            axis
-            for op in walk(section.body)
-            if isinstance(op, Reduce)
-            for axis in op.operand.axes
-            if axis not in op.result.axes and section.axis[axis].role is Role.HELD
-        }
+        self._reduced = _exchanged_axes(section)
         self._families: list[tuple[frozenset[str], Blocked]] = []
         for axes in _spans(section):
             span = self._ranked(axes)
@@ -106,13 +127,16 @@ class Layouts:
                 homes.setdefault(operand.name, home)
 
     def _axes(self, op: Load | Store) -> frozenset[str]:
-        return self._ranked(op.axes if isinstance(op, Store) else op.result.axes)
+        return self._ranked(axes_of(op))
+
+    def _interleaving(self, op: Load | Store) -> tuple[Access, int]:
+        """The access that is really made, and how many like `op` alternate in it."""
+        join = self.joins.get(op)
+        return (join.access, len(join.parts)) if join and join.interleaved else (op.access, 1)
 
     def _contiguous(self, op: Load | Store) -> str | None:
-        axes = self._axes(op)
-        return next(
-            (a for a in self.dims if a in axes and op.access.offset.stride(a) in (1, -1)), None
-        )
+        axes, offset = self._axes(op), self._interleaving(op)[0].offset
+        return next((a for a in self.dims if a in axes and offset.stride(a) in (1, -1)), None)
 
     def _for_access(self, op: Load | Store, layout: Blocked) -> Blocked:
         """`layout`, unless its neighbouring threads would be far apart in memory."""
@@ -123,19 +147,22 @@ class Layouts:
 
     def _vector(self, op: Load | Store, axis: str) -> int:
         """The elements of one access: 16 bytes' worth, where alignment allows."""
-        if op.access.offset.stride(axis) != 1:
+        access, count = self._interleaving(op)
+        if access.offset.stride(axis) != 1:
             return 1
-        aligned = math.gcd(
-            (op.access.offset - axis).divisor, self._section.axis[axis].extent.divisor
+        aligned = (access.offset - axis).divisor, self._section.axis[axis].extent.divisor * count
+        return max(
+            1, math.gcd(*aligned, VECTOR_BYTES // access.buffer.type.dtype.itemsize) // count
         )
-        return math.gcd(aligned, VECTOR_BYTES // op.access.buffer.type.dtype.itemsize)
 
     def _for_span(self, span: frozenset[str]) -> Blocked:
         """Coalesced for the access that moves the most bytes; among equals, for a store."""
 
         def weight(op: Load | Store) -> tuple[int, bool]:
             lanes = math.prod(self.shape(self._axes(op)))
-            return lanes * op.access.buffer.type.dtype.itemsize, isinstance(op, Store)
+            return lanes * self._interleaving(op)[
+                1
+            ] * op.access.buffer.type.dtype.itemsize, isinstance(op, Store)
 
         inside = [op for op in self._accesses if self._axes(op) <= span and self._contiguous(op)]
         if not inside:
@@ -143,9 +170,13 @@ class Layouts:
         main = max(inside, key=weight)
         axis = self._contiguous(main)
         assert axis is not None
-        # Wide enough for the narrowest of the loads that are as long as the main access.
-        peers = [op for op in inside if isinstance(op, Load) and self._axes(op) == self._axes(main)]
-        return self._blocked(span, axis, max(self._vector(op, axis) for op in (main, *peers)))
+        # Wide enough for the narrowest of the accesses that are as long as the main one.
+        peers = [
+            op
+            for op in inside
+            if self._axes(op) == self._axes(main) and 2 * weight(op)[0] >= weight(main)[0]
+        ]
+        return self._blocked(span, axis, max(self._vector(op, axis) for op in peers))
 
     def _blocked(self, span: frozenset[str], fastest: str, vector: int) -> Blocked:
         shape, first = self.shape(span), self.dims.index(fastest)

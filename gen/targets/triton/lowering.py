@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
-from ....ir.dtypes import DType
 from ....ir.expr import ZERO, Expr
 from ....ir.kernel import (
     COMBINING_OP,
-    Access,
     Constant,
     Fill,
     Index,
@@ -20,25 +17,39 @@ from ....ir.kernel import (
     Op,
     Pointwise,
     Reduce,
-    Role,
     Section,
     Store,
     Tile,
+    operands,
 )
 from ....ir.kernel_text import show_axis
 from ....ir.layouts import Blocked, Sliced
+from ....ir.plan import Plan
 from . import program
 from .architectures import Architecture
 from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
-from .indexing import MAX_SIZE, Indexer, lane_of
+from .indexing import Indexer
 from .layouts import Layouts, choose_warps
+from .memory import Memory, Positions
 from .program import ELEMENTS, STORED_ELEMENTS, Function, Region, Type, Value, without_dead_ops
 from .writer import Writer
 
 _I32 = Type("i32")
 
 
-def lower_kernel(kernel: Kernel, architecture: Architecture) -> Function:
+def lower_plan(plan: Plan, architecture: Architecture) -> list[Function]:
+    last = len(plan.kernels) - 1 if architecture.overlaps_launches else 0
+    return [
+        _lower_kernel(
+            kernel, architecture, starts_early=0 < number <= last, lets_next=number < last
+        )
+        for number, kernel in enumerate(plan.kernels)
+    ]
+
+
+def _lower_kernel(
+    kernel: Kernel, architecture: Architecture, *, starts_early: bool, lets_next: bool
+) -> Function:
     writer = Writer()
     buffers = {
         buffer.name: writer.value(
@@ -48,6 +59,10 @@ def lower_kernel(kernel: Kernel, architecture: Architecture) -> Function:
     }
     sizes = {size: writer.value(size, _I32) for size in kernel.sizes}
     warps = choose_warps(kernel.sections, architecture)
+    if lets_next:
+        _signal(writer, "griddepcontrol.launch_dependents;", "The next kernel may start, and wait.")
+    if starts_early:
+        _signal(writer, "griddepcontrol.wait;", "Wait until the kernel before has finished.")
     block = writer.op("tt.get_program_id", _I32, name="block")
     for section in kernel.sections:
         indexer = Indexer(writer, sizes)
@@ -66,7 +81,14 @@ def lower_kernel(kernel: Kernel, architecture: Architecture) -> Function:
         if section is not kernel.sections[-1]:
             block = writer.binary("arith.subi", block, count, "block")
     body = Region((*buffers.values(), *sizes.values()), tuple(writer.ops))
-    return Function(kernel.name, warps, without_dead_ops(body, set()))
+    return Function(
+        kernel.name, warps, without_dead_ops(body, set()), starts_early, tuple(writer.notes)
+    )
+
+
+def _signal(writer: Writer, instruction: str, comment: str) -> None:
+    writer.comment(comment)
+    writer.append(program.Op("tt.elementwise_inline_asm", (), (), {"text": instruction}))
 
 
 class _SectionLowering:
@@ -84,11 +106,12 @@ class _SectionLowering:
         self._writer = writer
         self._indexer = indexer
         self._layouts = layouts
-        self._buffers = buffers
+        self._positions = Positions(section, indexer, layouts.dims)
+        self._memory = Memory(
+            writer, architecture.vendor, indexer, layouts, self._positions, buffers, self._in_layout
+        )
         self._values: dict[str, Value] = {}
         self._cheap: dict[str, Constant | Index] = {}  # Made again in whichever layout is wanted.
-        self._steps: dict[str, Expr] = {axis.name: ZERO for axis in section.axes}
-        self._kept: set[Access] = set()
         self._source = ""
 
     def lower(self, block: Value) -> None:
@@ -99,26 +122,8 @@ class _SectionLowering:
         split = [axis for axis in section.grid if axis.steps != 1]
         names = [f"{axis.name}.tile" for axis in split]
         self._indexer.unflatten(block, names, [axis.steps for axis in split])
-        self._steps |= {axis.name: Expr.of(name) for axis, name in zip(split, names, strict=True)}
-        for dim, name in enumerate(self._layouts.dims):
-            if name:
-                self._indexer.bind_lanes(name, dim, section.axis[name].tile)
-        self._body(section.body, {})
-
-    def _placed(self, expr: Expr) -> Expr:
-        """With each axis as the start of the current tile, plus a lane."""
-        return expr.substitute(
-            {
-                axis.name: self._steps[axis.name] * axis.tile
-                + (lane_of(axis.name) if axis.tile > 1 else 0)
-                for axis in self._section.axes
-                if axis.name in expr.symbols
-            }
-        )
-
-    def _inside(self, axes: Iterable[str]) -> list[Expr]:
-        ragged = (self._section.axis[name] for name in axes)
-        return [self._placed(axis.extent - 1 - axis.name) for axis in ragged if axis.is_ragged]
+        self._positions.steps |= zip((a.name for a in split), map(Expr.of, names), strict=True)
+        self._body(section.body)
 
     def _type(self, tile: Tile, layout: Blocked | None = None) -> Type:
         shape = self._layouts.shape(tile.axes)
@@ -137,38 +142,37 @@ class _SectionLowering:
         if isinstance(cheap, Constant):
             return self._writer.constant(cheap.value, type)
         if isinstance(cheap, Index):
-            value = self._indexer.value(self._placed(cheap.value), layout, type.element)
+            value = self._indexer.value(self._positions.place(cheap.value), layout, type.element)
             return self._writer.spread(value, type)
         value = self._values[tile.name]
         if value.type == type:
             return value
         return self._writer.op("ttg.convert_layout", type, value, name=f"{value.name}.moved")
 
-    def _body(self, body: Sequence[Op], loaded: Mapping[str, Value]) -> None:
+    def _body(self, body: Sequence[Op]) -> None:
         """Loads go first: the compiler will not move one up past a reduction's barrier."""
         writer = self._writer
-        self._values |= loaded
         for op in sorted(body, key=lambda op: not _is_direct_load(op)):
             if isinstance(op, Constant | Index):
                 self._cheap[op.result.name] = op
                 continue
-            if isinstance(op, Load) and op.result.name in loaded:
-                continue
+            if not isinstance(op, Loop | Store) and op.result.name in self._values:
+                continue  # It came with another load, or from the trip before.
             if op.source != self._source and not _is_direct_load(op):
                 self._source = op.source
                 writer.comment(op.source)
             if isinstance(op, Loop):
                 self._loop(op)
             elif isinstance(op, Store):
-                self._store(op)
+                self._memory.store(op)
+            elif isinstance(op, Load):
+                self._values |= self._memory.load(op)
             else:
-                writer.stem = op.result.name
                 self._values[op.result.name] = self._compute(op)
 
-    def _compute(self, op: Load | Pointwise | Fill | Reduce) -> Value:
+    def _compute(self, op: Pointwise | Fill | Reduce) -> Value:
         writer, type = self._writer, self._type(op.result)
-        if isinstance(op, Load):
-            return self._load(op)
+        writer.stem = op.result.name
         if isinstance(op, Reduce):
             return self._reduce(op)
         if isinstance(op, Pointwise):
@@ -181,57 +185,11 @@ class _SectionLowering:
                 for tile in op.operands
             ]
             return self._arithmetic.lower(op, args, type)
-        inside = self._indexer.mask(self._inside(op.along), type)
+        inside = self._indexer.mask(self._positions.inside(op.along), type)
         value, padding = self._get(op.operand, type), self._get(op.padding, type)
         if inside is None:
             return value
         return writer.op("arith.select", type, inside, value, padding, name=op.result.name)
-
-    def _address(
-        self, op: Load | Store, axes: Sequence[str], type: Type, only_if: Sequence[Expr]
-    ) -> tuple[Value, list[Value]]:
-        """The pointers, and the mask if one is needed."""
-        access = op.access
-        for index in access.indices:
-            limit = MAX_SIZE if index.dtype is DType.I32 else 2**62
-            self._indexer.bind_tensor(index.name, partial(self._in_layout, index), limit)
-        self._writer.stem = access.buffer.name
-        base = self._buffers[access.buffer.name]
-        pointers = self._indexer.pointers(base, self._placed(access.offset), type)
-        margins = [*self._inside(axes), *map(self._placed, access.guards), *only_if]
-        mask = self._indexer.mask(margins, type)
-        return pointers, [mask] if mask else []
-
-    def _load(self, op: Load, only_if: Sequence[Expr] = ()) -> Value:
-        tile, writer = op.result, self._writer
-        type = self._type(tile).of(STORED_ELEMENTS[tile.dtype])
-        pointers, mask = self._address(op, tile.axes, type, only_if)
-        value = writer.op(
-            "tt.load",
-            type,
-            pointers,
-            *mask,
-            name=f"{op.access.buffer.name}.tile",
-            eviction=self._eviction(op),
-        )
-        return writer.compare("ne", value, 0, tile.name) if tile.dtype is DType.BOOL else value
-
-    def _eviction(self, op: Load) -> str:
-        """What will be read again stays in the cache, until it has been."""
-        if not op.last_use:
-            self._kept.add(op.access)
-            return "evict_last"
-        return "evict_first" if op.access in self._kept else ""
-
-    def _store(self, op: Store) -> None:
-        shape = self._layouts.shape(op.axes)
-        type = Type(ELEMENTS[op.value.dtype], shape, self._layouts.of_store(op))
-        value = self._get(op.value, type)
-        if op.value.dtype is DType.BOOL:
-            value = self._writer.resize(value, "i8", signed=False)
-        first = [-self._steps[axis] for axis in op.first_of]
-        pointers, mask = self._address(op, op.axes, type, first)
-        self._writer.append(program.Op("tt.store", (), (pointers, value, *mask)))
 
     def _reduce(self, op: Reduce) -> Value:
         writer, layout = self._writer, self._layouts.home(op.result)
@@ -261,41 +219,49 @@ class _SectionLowering:
 
     def _loop(self, loop: Loop) -> None:
         """Each trip loads the next one's tiles, so that memory is busy while this one computes."""
-        writer, axis = self._writer, self._section.axis[loop.axis]
-        assert axis.role is Role.LOOP
-        writer.stem = axis.name
-        steps = self._placed(axis.steps)
+        writer, positions = self._writer, self._positions
+        writer.stem = loop.axis
+        steps = positions.place(self._section.axis[loop.axis].steps)
         count = self._indexer.scalar(steps)
         early = _prefetched(loop)
 
-        def prefetch(trip: Expr) -> list[Value]:
-            self._steps[axis.name] = steps - 1 - trip if loop.backward else trip
-            return [self._load(op, [steps - 1 - trip]) for op in early]
+        def go_to(trip: Expr) -> None:
+            positions.steps[loop.axis] = steps - 1 - trip if loop.backward else trip
+
+        def load(trip: Expr) -> dict[str, Value]:
+            go_to(trip)
+            loaded: dict[str, Value] = {}
+            for op in early:
+                if op.result.name not in loaded:
+                    loaded |= self._memory.load(op, [steps - 1 - trip])
+            return loaded
+
+        # Carried as they were loaded, 16-bit elements would each be repacked on every trip.
+        def widen(loaded: dict[str, Value]) -> list[Value]:
+            self._values |= loaded
+            return [self._compute(c) if c else loaded[op.result.name] for op, c in early.items()]
 
         initial = [self._get(carry.initial, self._type(carry.inside)) for carry in loop.carries]
-        initial += prefetch(ZERO)
-        tiles = [*(carry.inside for carry in loop.carries), *(op.result for op in early)]
+        initial += widen(load(ZERO))
+        names = [carry.inside.name for carry in loop.carries]
+        names += [(cast or op).result.name for op, cast in early.items()]
         bounds = (writer.constant(0, count.type), count, writer.constant(1, count.type))
         with writer.region() as ops:
-            counter = writer.value(f"{axis.name}.trip", count.type)
+            counter = writer.value(f"{loop.axis}.trip", count.type)
             self._indexer.bind_scalar(counter.name, counter, steps)
-            entering = {tile.name: writer.value(tile.name, self._type(tile)) for tile in tiles}
-            trip = Expr.of(counter.name)
-            following = prefetch(trip + 1)
-            self._steps[axis.name] = steps - 1 - trip if loop.backward else trip
+            entering = [writer.value(n, v.type) for n, v in zip(names, initial, strict=True)]
+            loaded = load(Expr.of(counter.name) + 1)
+            go_to(Expr.of(counter.name))
+            self._values |= zip(names, entering, strict=True)
             self._source = ""
-            self._body(loop.body, entering)
+            self._body(loop.body)
             carried = [self._get(carry.next, self._type(carry.inside)) for carry in loop.carries]
-        names = [
-            *(c.result.name for c in loop.carries),
-            *(f"{op.result.name}.unused" for op in early),
-        ]
-        results = [
-            writer.value(name, value.type) for name, value in zip(names, initial, strict=True)
-        ]
-        region = Region((counter, *entering.values()), tuple(ops), (*carried, *following))
+            carried += widen(loaded)
+        names = [carry.result.name for carry in loop.carries] + ["unused"] * len(early)
+        results = [writer.value(n, v.type) for n, v in zip(names, initial, strict=True)]
+        region = Region((counter, *entering), tuple(ops), tuple(carried))
         writer.nest("scf.for", results, [*bounds, *initial], region)
-        self._values |= zip(names, results, strict=True)
+        self._values |= zip((carry.result.name for carry in loop.carries), results, strict=False)
         self._source = ""
 
 
@@ -303,7 +269,18 @@ def _is_direct_load(op: Op) -> bool:
     return isinstance(op, Load) and not op.access.indices
 
 
-def _prefetched(loop: Loop) -> list[Load]:
+def _prefetched(loop: Loop) -> dict[Load, Pointwise | None]:
+    """The loads to make a trip early, each with the cast that is its only user, if it has one."""
     if any(isinstance(op, Loop) for op in loop.body):
-        return []
-    return [op for op in loop.body if isinstance(op, Load) and _is_direct_load(op)]
+        return {}
+    users: dict[Tile, list[Op]] = {}
+    for op in (*loop.body, loop):
+        for tile in operands(op):
+            users.setdefault(tile, []).append(op)
+    early: dict[Load, Pointwise | None] = {}
+    for op in loop.body:
+        if isinstance(op, Load) and _is_direct_load(op):
+            user, *others = users[op.result]
+            is_narrow = op.result.dtype.compute is not op.result.dtype
+            early[op] = user if is_narrow and isinstance(user, Pointwise) and not others else None
+    return early

@@ -1,10 +1,12 @@
 """Spells a Triton function's types, layouts and numbers, and hands it to the template."""
 
+from __future__ import annotations
+
 import math
 import struct
 
 from ....ir.kernel import Kernel
-from ....ir.layouts import Blocked, Layout
+from ....ir.layouts import Blocked, Layout, Sliced
 from ....ir.names import Namer
 from ...render import render
 from .architectures import Architecture
@@ -14,7 +16,18 @@ _CONVERSIONS = ["extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp"
 # The syntax of each op that is not `%r = op %a, %b : type`.
 _FORMS = {
     **{f"arith.{name}": "conversion" for name in _CONVERSIONS},
-    **dict.fromkeys(("tt.splat", "tt.broadcast", "tt.expand_dims", "ttg.convert_layout"), "view"),
+    **dict.fromkeys(
+        (
+            "tt.splat",
+            "tt.broadcast",
+            "tt.expand_dims",
+            "tt.reshape",
+            "tt.trans",
+            "ttg.convert_layout",
+            "amdg.concat",
+        ),
+        "view",
+    ),
     **dict.fromkeys(("arith.cmpf", "arith.cmpi"), "comparison"),
     **dict.fromkeys(("arith.select", "tt.addptr"), "two types"),
     "arith.constant": "constant",
@@ -22,12 +35,15 @@ _FORMS = {
     "tt.make_range": "range",
     "tt.extern_elementwise": "extern",
     "tt.elementwise_inline_asm": "instruction",
+    "tt.join": "join",
+    "tt.split": "split",
     "tt.load": "load",
     "tt.store": "store",
     "tt.reduce": "reduce",
     "scf.for": "for",
     "scf.if": "if",
 }
+_ALIASES: dict[type, str] = {Blocked: "blocked", Sliced: "slice"}
 
 
 def print_function(function: Function, kernel: Kernel, architecture: Architecture) -> str:
@@ -36,11 +52,9 @@ def print_function(function: Function, kernel: Kernel, architecture: Architectur
 
     def name_layout(layout: Layout | None) -> None:
         if layout is not None and layout not in aliases:
-            if not isinstance(layout, Blocked):
+            if isinstance(layout, Sliced):
                 name_layout(layout.parent)
-            aliases[layout] = "#" + namer.unique(
-                "blocked" if isinstance(layout, Blocked) else "slice"
-            )
+            aliases[layout] = "#" + namer.unique(_ALIASES.get(type(layout), "linear"))
 
     def spell_type(type: Type) -> str:
         element = f"!tt.ptr<{type.element}>" if type.is_pointer else type.element

@@ -58,6 +58,8 @@ class Function:
     name: str
     warps: int
     body: Region
+    starts_early: bool = False  # It may be launched before the kernel ahead of it has finished.
+    notes: tuple[str, ...] = ()
 
 
 def walk(region: Region) -> Iterator[Op]:
@@ -72,7 +74,7 @@ def without_dead_ops(region: Region, used: set[str]) -> Region:
     kept: list[Op] = []
     used.update(value.name for value in region.yields)
     for op in reversed(region.ops):
-        if op.results and not op.region and op.results[0].name not in used:
+        if op.results and not op.region and used.isdisjoint(r.name for r in op.results):
             if op.comments and kept:
                 kept[-1] = replace(kept[-1], comments=kept[-1].comments or op.comments)
             continue

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ....ir.kernel import Load, Loop, Op, Reduce, Section, Store, Tile, operands
+from ....ir.kernel import Section
 from ....ir.plan import Plan
+from ...schedule.liveness import held_bytes
 from ...schedule.machine import Machine
 from ..base import Compiled, KernelSource, Simulator, Sources
 from .architectures import ARCHITECTURES, Architecture
 from .arithmetic import NATIVE_OPS
 from .launcher import LAUNCHER, print_launcher
 from .layouts import VECTOR_BYTES
-from .lowering import lower_kernel
+from .lowering import lower_plan
 from .printing import print_function
 
 if TYPE_CHECKING:
     from ...bundle import Manifest
 
-# Of a core's 256 KiB of registers; the rest is for addresses and values in passing.
+# Of a core's 256 KiB of registers, what is left for tiles when several blocks share it, and when
+# one has it all. The rest is for addresses and values in passing.
+_REGISTER_BYTES = 224 * 1024
 _HELD_BYTES = 160 * 1024
 
 
@@ -49,23 +51,24 @@ class TritonTarget:
             tile_elements=2048,
             max_tile_elements=16384,
             min_tile_elements=512,
-            run_bytes=128,
+            run_bytes=256,
             vector_bytes=VECTOR_BYTES,
             power_of_two_tiles=True,
             inner_tile_multiple=1,
             max_sections=64,
             bytes_per_us=architecture.terabytes_per_second * 1e6,
-            launch_us=4.0,
+            launch_us=5.0,
+            register_bytes=_REGISTER_BYTES,
             lane_ops_per_us=217_000.0,
             cache_bytes=architecture.cache_megabytes * 3 // 4 << 20,
         )
 
     def fits(self, section: Section) -> bool:
-        return _held_bytes(section, section.body, set()) <= _HELD_BYTES
+        return held_bytes(section) <= _HELD_BYTES
 
     def emit(self, plan: Plan) -> Sources:
         architecture = self.architecture
-        functions = [lower_kernel(kernel, architecture) for kernel in plan.kernels]
+        functions = lower_plan(plan, architecture)
         kernels = tuple(
             KernelSource(
                 file=f"{kernel.name}.ttgir",
@@ -73,6 +76,7 @@ class TritonTarget:
                 grid=str(kernel.blocks),
                 options={"num_warps": function.warps, **architecture.vendor.compile_options},
                 size_type="i32",
+                notes=(f"{function.warps} warps a block", *function.notes),
             )
             for kernel, function in zip(plan.kernels, functions, strict=True)
         )
@@ -87,7 +91,7 @@ class TritonTarget:
     def simulator(self, plan: Plan) -> Simulator:
         from .emulator import Memory, run
 
-        functions = [lower_kernel(kernel, self.architecture) for kernel in plan.kernels]
+        functions = lower_plan(plan, self.architecture)
         given = {buffer.name for buffer in (*plan.inputs, *plan.constants)}
 
         def simulate(arrays: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
@@ -103,40 +107,6 @@ class TritonTarget:
                 memory[output.name].check_whole()
 
         return simulate
-
-
-def _held_bytes(section: Section, body: Sequence[Op], live_after: set[Tile]) -> int:
-    """The most bytes of tiles that wait in registers, across a reduction or a loop's back edge.
-
-    Between those points the compiler works a few lanes at a time, so other tiles take no room.
-    """
-    live, most = set(live_after), 0
-
-    def held() -> int:
-        return sum(math.prod(section.shape(t.axes)) * max(2, t.dtype.itemsize) for t in live)
-
-    for op in reversed(body):
-        if isinstance(op, Loop):
-            live -= {carry.result for carry in op.carries}
-            carried = {carry.inside for carry in op.carries}
-            live |= carried
-            most = max(
-                most, held() + _loaded_bytes(section, op), _held_bytes(section, op.body, live)
-            )
-            live -= carried
-            continue
-        if not isinstance(op, Store):
-            live.discard(op.result)
-        if isinstance(op, Reduce):
-            most = max(most, held())
-        live.update(operands(op))
-    return most
-
-
-def _loaded_bytes(section: Section, loop: Loop) -> int:
-    """A trip's tiles, and the next trip's that it loads early."""
-    tiles = [op.result for op in loop.body if isinstance(op, Load)]
-    return 2 * sum(math.prod(section.shape(tile.axes)) * tile.dtype.itemsize for tile in tiles)
 
 
 TARGETS = tuple(TritonTarget(architecture) for architecture in ARCHITECTURES)

@@ -19,6 +19,7 @@ _EFFECTS = ("tt.load", "tt.store")
 class Writer:
     def __init__(self) -> None:
         self.ops: list[Op] = []
+        self.notes: list[str] = []
         self.stem = "v"  # What unnamed results are called after.
         self._names = Namer()
         self._known: ChainMap[Hashable, Value] = ChainMap()
@@ -30,6 +31,11 @@ class Writer:
     def comment(self, text: str) -> None:
         """Puts a line of text above the next op."""
         self._comments += (text,)
+
+    def note(self, text: str) -> None:
+        """A comment that `codegen explain` shows too."""
+        self.comment(text)
+        self.notes.append(text)
 
     def append(self, op: Op) -> None:
         self.ops.append(replace(op, comments=self._comments) if self._comments else op)

@@ -4,13 +4,15 @@ from collections.abc import Mapping
 
 from .....ir import kernel as k
 from .....ir.dtypes import DType
-from .....ir.expr import Expr
+from .....ir.expr import ZERO, Expr
 from ..hardware import Element
 from ..program.values import Apply, Number
 from .arithmetic import compute
-from .forms import as_lanes, copy
-from .layout import ON_CHIP
+from .forms import as_lanes, converted, copy
+from .layout import ON_CHIP, Layout
 from .workspace import Lanes, Uniform, Value, Workspace, in_lanes, lane_symbol
+
+_LONG_ROW = 256  # From here on, a Select for each row beats a mask for the whole tile.
 
 
 def index(space: Workspace, op: k.Index) -> Value:
@@ -83,10 +85,29 @@ def fill(space: Workspace, op: k.Fill) -> Value:
     copy(space, result, operand)
     for axis in ragged:
         valid = space.valid[axis.name]
+        is_long_row = axis.name == layout.axes[-1] and axis.tile >= _LONG_ROW
+        by_rows = is_long_row and not padding.layout.axes
+        part = space.layouts.of([axis.name]) if by_rows else layout
         with space.code.branch(*[axis.tile - 1 - valid] * (valid.constant is None)):
-            lanes = _lane_numbers(space, axis.name)
-            spread = as_lanes(space, lanes, layout, Element.INT32, f"{axis.name}_lanes")
-            last = uniform(valid - 1, Element.INT32)
-            inside = compute(space, f"{axis.name}_inside", "less_equal", [spread, last])
-            compute(space, name, "where", [inside, result, padding], into=result)
+            inside = _inside(space, axis.name, part)
+            others = tuple(other for other in layout.axes if other not in part.axes)
+            with space.each_lane(space.whole(others)) as lanes:
+                start = layout.offset(dict.fromkeys(part.axes, ZERO) | lanes)
+                piece = Lanes(result.view[start], part)
+                compute(space, name, "where", [inside, piece, padding], into=piece)
     return result
+
+
+def _inside(space: Workspace, axis: str, layout: Layout) -> Value:
+    """Which lanes of `layout` are inside `axis`. They count in f32, which has Compare's LT."""
+    valid, purpose = space.valid[axis], f"Which lanes are inside {axis}"
+
+    def numbers() -> Lanes:
+        return converted(space, _lane_numbers(space, axis), Element.FLOAT, f"{axis}_lanes_f32")
+
+    def test() -> Value:
+        along = space.hoisted(("f32 lanes", axis), purpose, numbers)
+        lanes = as_lanes(space, along, layout, Element.FLOAT, f"{axis}_lanes_spread")
+        return compute(space, f"{axis}_inside", "less", [lanes, uniform(valid, Element.FLOAT)])
+
+    return test() if valid.constant is None else space.hoisted((axis, layout), purpose, test)

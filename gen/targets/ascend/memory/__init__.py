@@ -1,5 +1,5 @@
 """Gives every temporary a place in the unified buffer: a queue, or bytes of one shared TBuf."""
 
-from .placement import place
+from .placement import has_room, place
 
-__all__ = ["place"]
+__all__ = ["has_room", "place"]

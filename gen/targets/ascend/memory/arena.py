@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ..hardware import BLOCK_BYTES, round_up
 from ..program.instructions import Span, spanned_views
-from ..program.regions import effects
+from ..program.regions import touches
 from ..program.statements import Instruction, Repeats, Statement, walk
 from ..program.values import LocalTensor
 from .lifetimes import Lifetime
@@ -52,7 +52,7 @@ def _can_replace(old: Lifetime, new: Lifetime) -> bool:
 
 def _is_safe_in_place(statement: Statement, old: LocalTensor, new: LocalTensor) -> bool:
     """Whether it leaves both alone, or writes each lane of `new` from that same lane of `old`."""
-    if not any(effect.region.tensor in (old, new) for effect in effects(statement)):
+    if not any(touch.view.tensor in (old, new) for touch in touches(statement)):
         return True
     if not isinstance(statement, Instruction):
         return False

@@ -1,10 +1,10 @@
 """When each temporary lives, and what touches it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..hardware import Pipe
-from ..program.regions import Effect, effects
+from ..program.regions import touches
 from ..program.statements import Declare, For, Statement, blocks, walk
 from ..program.values import LocalTensor
 
@@ -39,15 +39,11 @@ def _scan(block: Sequence[Statement], loop: For | None, time: int, found: list[L
             own[statement.tensor.name] = Lifetime(statement.tensor, block, loop)
         for inner in blocks(statement):
             time = _scan(inner, statement if isinstance(statement, For) else loop, time, found)
-        for effect in _all_effects([statement]):
-            if life := own.get(effect.region.tensor.name):
+        for touch in (touch for inner in walk([statement]) for touch in touches(inner)):
+            if life := own.get(touch.view.tensor.name):
                 if life.first < 0:
                     life.first, life.start = index, start
                 life.last, life.end = index, time - 1
-                (life.writers if effect.writes else life.readers).add(effect.pipe)
+                (life.writers if touch.writes else life.readers).add(touch.pipe)
     found += own.values()
     return time
-
-
-def _all_effects(body: Iterable[Statement]) -> Iterable[Effect]:
-    return (effect for statement in walk(body) for effect in effects(statement))

@@ -13,6 +13,7 @@ from ..program.statements import (
     Program,
     Statement,
     blocks,
+    walk,
     with_blocks,
 )
 from ..program.values import Buffer, Number, Tensor, View
@@ -26,6 +27,13 @@ def place(program: Program) -> Program:
     lives = lifetimes(program.body)
     placed = _place(program, lives, sparing=False)
     return placed if placed.unified_bytes <= UNIFIED_BYTES else _place(program, lives, sparing=True)
+
+
+def has_room(program: Program) -> bool:
+    """Whether `place` will fit it, for a program that has only temporaries."""
+    tensors = (s.tensor for s in walk(program.body) if isinstance(s, Declare))
+    all_queued = sum(2 * round_up(tensor.nbytes, BLOCK_BYTES) for tensor in tensors)
+    return all_queued <= UNIFIED_BYTES or place(program).unified_bytes <= UNIFIED_BYTES
 
 
 def _place(program: Program, lives: Sequence[Lifetime], *, sparing: bool) -> Program:

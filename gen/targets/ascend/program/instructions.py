@@ -19,6 +19,7 @@ class Span(Enum):
     ANY = auto()  # Whatever the tensor holds.
     RESULTS = auto()  # An element for each repeat; its repeat stride counts elements.
     EIGHTS = auto()  # Eight consecutive elements for each repeat.
+    FIRST_BLOCK = auto()
     LOCAL_RUNS = auto()
     GLOBAL_RUNS = auto()
 

@@ -1,13 +1,14 @@
 """The bytes that each statement reads and writes, and the pipe that it does so on."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from .....ir.expr import ZERO, Expr
 from ..hardware import BLOCK_BYTES, Pipe
 from .instructions import TABLE, Span, spanned_views
-from .statements import Count, Instruction, Repeats, Runs, Shape, Statement, Write, mentions
-from .values import LocalTensor, Read, Tensor, View
+from .statements import Count, Instruction, Let, Repeats, Runs, Shape, Statement, Write
+from .values import LocalTensor, Read, Scalar, Tensor, View, parts
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,28 +28,46 @@ class Effect:
     writes: bool
 
 
-def effects(statement: Statement) -> Iterator[Effect]:
+class Touch(NamedTuple):
+    """An effect whose bytes are not worked out. The scalar pipe's have no span."""
+
+    pipe: Pipe
+    view: View
+    writes: bool
+    span: Span | None = None
+    position: int = 0  # Among the instruction's views.
+
+
+def touches(statement: Statement) -> Iterator[Touch]:
     """Those of the statement itself, not of its bodies."""
-    for part in mentions(statement):
-        if isinstance(part, Read):
-            yield Effect(Pipe.S, _element(part.view), writes=False)
-    if isinstance(statement, Write):
-        yield Effect(Pipe.S, _element(statement.target), writes=True)
+    scalars: Iterable[Scalar] = ()
     if isinstance(statement, Instruction):
-        if TABLE[statement.name].starts_on_scalar:
-            first_block = replace(_element(statement.target), length=Expr.of(BLOCK_BYTES))
-            yield Effect(Pipe.S, first_block, writes=True)
+        row = TABLE[statement.name]
+        scalars = (source for source in statement.sources if not isinstance(source, View))
+        if row.starts_on_scalar:
+            yield Touch(Pipe.S, statement.target, True, Span.FIRST_BLOCK)
         for position, (view, span) in enumerate(spanned_views(statement)):
+            yield Touch(row.pipe, view, position == 0, span, position)
+    elif isinstance(statement, Let | Write):
+        scalars = (statement.value,)
+        if isinstance(statement, Write):
+            yield Touch(Pipe.S, statement.target, True)
+    for scalar in scalars:
+        yield from (Touch(Pipe.S, p.view, False) for p in parts(scalar) if isinstance(p, Read))
+
+
+def effects(statement: Statement) -> Iterator[Effect]:
+    for pipe, view, writes, span, position in touches(statement):
+        if span and isinstance(statement, Instruction):
             for region in _regions(view, span, statement.shape, position):
-                yield Effect(TABLE[statement.name].pipe, region, writes=position == 0)
+                yield Effect(pipe, region, writes)
+        else:
+            size = view.element.size
+            yield Effect(pipe, Region(view.tensor, view.offset * size, Expr.of(size)), writes)
 
 
 def whole(tensor: LocalTensor) -> Region:
     return Region(tensor, ZERO, Expr.of(tensor.nbytes))
-
-
-def _element(view: View) -> Region:
-    return Region(view.tensor, view.offset * view.element.size, Expr.of(view.element.size))
 
 
 def _regions(view: View, span: Span, shape: Shape, position: int) -> Iterator[Region]:
@@ -62,6 +81,8 @@ def _regions(view: View, span: Span, shape: Shape, position: int) -> Iterator[Re
         case _ if span is Span.ANY:
             assert isinstance(view.tensor, LocalTensor)
             yield whole(view.tensor)
+        case _ if span is Span.FIRST_BLOCK:
+            yield region(BLOCK_BYTES)
         case Count(count):
             yield region(count.ceil_div(8) if span is Span.BITS else count * size)
         case Runs() if span is Span.GLOBAL_RUNS:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 from ..hardware import Pipe
-from ..program.instructions import TABLE
 from ..program.statements import (
     Allocate,
     Barrier,
@@ -19,7 +18,6 @@ from ..program.statements import (
     For,
     Free,
     If,
-    Instruction,
     SetFlag,
     Statement,
     WaitFlag,
@@ -127,11 +125,15 @@ class Flow:
                 state[key] |= bit
             if access.is_handover:
                 state[access.pipe] &= ~bit
+        if node.starts_on_scalar:
+            state[Pipe.V] &= self._beyond(state, Pipe.S)
 
     def _hazards(self, node: Node, state: State) -> list[Hazard]:
         found = []
         for second in node.accesses:
             suspects = state[second.pipe] & self._rivals[second.number]
+            if second.pipe is Pipe.V and node.starts_on_scalar:
+                suspects &= self._beyond(state, Pipe.S)
             if not self._within_pipes:
                 suspects &= ~self._on_pipe[second.pipe]
             while suspects:
@@ -149,15 +151,13 @@ class Flow:
             case Barrier(pipe=None):
                 state.update(dict.fromkeys(Pipe, 0))
             case Barrier(pipe=Pipe() as pipe):
-                state[pipe] &= ~self._on_pipe[pipe]
+                state[pipe] = self._beyond(state, pipe)
             case SetFlag(flag):
-                self._signal(state, flag, flag.setter)
+                state[flag] = self._beyond(state, flag.setter)
             case WaitFlag(flag):
                 state[flag.waiter] &= state.pop(flag, _EVERYTHING)
-            case Instruction(name) if TABLE[name].starts_on_scalar:
-                state[Pipe.V] &= state[Pipe.S] & ~self._on_pipe[Pipe.S]
             case Enqueue(tensor, queue):
-                self._signal(state, tensor.name, queue.route.producer)
+                state[tensor.name] = self._beyond(state, queue.route.producer)
             case Dequeue(tensor, queue):
                 state[queue.route.consumer] &= state.pop(tensor.name, _EVERYTHING)
             case Allocate(tensor, queue) if queue.slots == 1:
@@ -167,10 +167,11 @@ class Flow:
                 for key in state:
                     state[key] &= ~gone
                 if queue.slots == 1:  # With more, the next allocation waits for an older release.
-                    self._signal(state, queue.name, queue.route.consumer)
+                    state[queue.name] = self._beyond(state, queue.route.consumer)
 
-    def _signal(self, state: State, token: Hashable, setter: Pipe) -> None:
-        state[token] = state[setter] & ~self._on_pipe[setter]
+    def _beyond(self, state: State, pipe: Pipe) -> int:
+        """What may still be unfinished once `pipe` has completed its own work."""
+        return state[pipe] & ~self._on_pipe[pipe]
 
 
 def _join(left: State, right: State) -> State:

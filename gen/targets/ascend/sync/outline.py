@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 from .....ir.expr import Expr
 from ..hardware import Pipe
+from ..program.instructions import TABLE
 from ..program.regions import Effect, Region, effects, whole
 from ..program.statements import (
     Allocate,
     Declare,
     For,
     Free,
+    Instruction,
     Let,
     Program,
     Statement,
@@ -38,6 +40,11 @@ class Node:
     @property
     def path(self) -> tuple[Node, ...]:
         return *self.ancestors, self
+
+    @property
+    def starts_on_scalar(self) -> bool:
+        statement = self.statement
+        return isinstance(statement, Instruction) and TABLE[statement.name].starts_on_scalar
 
     @property
     def loops(self) -> list[Node]:

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from ..program.instructions import TABLE
 from ..program.statements import (
     Allocate,
     Barrier,
     Flag,
-    Instruction,
     Program,
     SetFlag,
-    Statement,
     Sync,
     WaitFlag,
     rewrite,
@@ -101,15 +98,11 @@ def _is_plainly_needed(remedy: _Remedy) -> bool:
     if remedy.hazard.across or first.block is not second.block:
         return False
     between = first.block[first.index + 1 : second.index]
-    if any(node.bodies or _has_own_sync(node.statement) for node in (first, *between)):
-        return False
+    for node in (first, *between, second):
+        if node.bodies or node.starts_on_scalar or isinstance(node.statement, Allocate):
+            return False
     gaps = [first.after, second.before, *(n.before + n.after for n in between)]
     return sum(map(len, gaps)) == len(remedy.syncs)
-
-
-def _has_own_sync(statement: Statement) -> bool:
-    is_instruction = isinstance(statement, Instruction) and TABLE[statement.name].starts_on_scalar
-    return is_instruction or isinstance(statement, Allocate)
 
 
 def _drop_if_needless(remedy: _Remedy, flow: Flow, within_pipes: bool) -> None:

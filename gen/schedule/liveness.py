@@ -1,0 +1,42 @@
+"""How much of a block's data must wait in registers."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from ...ir.kernel import Load, Loop, Op, Reduce, Section, Store, Tile, operands
+
+
+def held_bytes(section: Section) -> int:
+    """The most bytes of tiles that are live across a reduction between threads, or a back edge.
+
+    Between those points a compiler works a few lanes at a time, so other tiles take no room.
+    """
+    return _most_live(section, section.body, set())
+
+
+def exchanges(section: Section, op: Reduce) -> bool:
+    """Whether the reduction is too long to lie within one thread's vector."""
+    return _bytes(section, [op.operand]) > 16 * _bytes(section, [op.result])
+
+
+def _bytes(section: Section, tiles: Iterable[Tile]) -> int:
+    return sum(math.prod(section.shape(t.axes)) * max(2, t.dtype.itemsize) for t in tiles)
+
+
+def _most_live(section: Section, body: Sequence[Op], live_after: set[Tile]) -> int:
+    live, most = set(live_after), 0
+    for op in reversed(body):
+        if isinstance(op, Loop):
+            live -= {carry.result for carry in op.carries}
+            inside = live | {carry.inside for carry in op.carries}
+            # Each trip loads the next one's tiles early.
+            early = _bytes(section, (step.result for step in op.body if isinstance(step, Load)))
+            at_back_edge = _bytes(section, inside) + early
+            most = max(most, early + max(at_back_edge, _most_live(section, op.body, inside)))
+            continue
+        if not isinstance(op, Store):
+            live.discard(op.result)
+        if isinstance(op, Reduce) and exchanges(section, op):
+            most = max(most, _bytes(section, live))
+        live.update(operands(op))
+    return most
