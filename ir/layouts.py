@@ -1,4 +1,4 @@
-"""How a tensor's elements are dealt to a GPU block's threads."""
+"""How a tensor's elements are dealt to a GPU block's threads, or laid out in shared memory."""
 
 from __future__ import annotations
 
@@ -27,4 +27,26 @@ class Sliced:
     parent: Layout
 
 
+@dataclass(frozen=True)
+class NvmmaShared:
+    """Rows in shared memory, swizzled as NVIDIA's copy engine and tensor cores expect."""
+
+    swizzle_bytes: int
+    element_bits: int
+    transposed: bool = False
+    rank: int = 2
+    cta_split: tuple[int, ...] = ()  # The parts along each dimension, one a block; () is unsplit.
+
+
+@dataclass(frozen=True)
+class SwizzledShared:
+    """Runs of `vector` elements, XORed with their row's phase to spread them over the banks."""
+
+    vector: int
+    rows_per_phase: int
+    phases: int
+    order: tuple[int, ...]
+
+
 Layout: TypeAlias = "Blocked | Sliced | LinearLayout"
+SharedLayout: TypeAlias = NvmmaShared | SwizzledShared

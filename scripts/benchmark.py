@@ -81,7 +81,9 @@ def print_table(rows):
         print(f"| {row['group']} | {name} | {times} | {speedup} |")
     for group in dict.fromkeys(row["group"] for row in rows.values()):
         scores = [row["speedup"] for row in rows.values() if row["group"] == group]
-        print(f"| {group} | geometric mean | | | | | **{statistics.geometric_mean(scores):.2f}x** |")
+        print(
+            f"| {group} | geometric mean | | | | | **{statistics.geometric_mean(scores):.2f}x** |"
+        )
 
 
 def main():

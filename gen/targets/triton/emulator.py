@@ -148,9 +148,8 @@ def _run_region(region: Region, frame: _Frame) -> list[Any]:
     for op in region.ops:
         args = [frame[operand.name] for operand in op.operands]
         if op.name == "scf.if":
-            assert op.region is not None
             if (taken := frame.narrowed(args[0])).count:
-                _run_region(op.region, taken)
+                _run_region(op.regions[0], taken)
         elif op.name == "scf.for":
             frame.values |= zip((r.name for r in op.results), _loop(op, args, frame), strict=True)
         elif op.name == "tt.split":
@@ -214,19 +213,17 @@ def _compute(op: Op, type: Type, args: list[Any], frame: _Frame) -> Any:
             wide = (x.astype(np.float64) for x in args)
             return Pointwise(op=attributes["meaning"]).evaluate(context, *wide)
         case "tt.reduce":
-            assert op.region is not None
             x, axis = args[0], attributes["axis"] + 1
             while x.shape[axis] > 1:
-                x = _ELEMENTWISE[op.region.ops[0].name](*np.split(x, 2, axis))
+                x = _ELEMENTWISE[op.regions[0].ops[0].name](*np.split(x, 2, axis))
             return x.squeeze(axis)
     return _ELEMENTWISE[op.name](*args)
 
 
 def _loop(op: Op, args: list[Any], frame: _Frame) -> list[Array]:
     """Blocks that make the same number of trips run together."""
-    assert op.region is not None
     start, stops, step, *initial = args
-    counter, *names = (argument.name for argument in op.region.arguments)
+    counter, *names = (argument.name for argument in op.regions[0].arguments)
     results = [np.empty((frame.count, *x.shape[1:]), x.dtype) for x in initial]
     for stop in np.unique(stops):
         chosen = np.broadcast_to(stops == stop, frame.count)
@@ -235,7 +232,7 @@ def _loop(op: Op, args: list[Any], frame: _Frame) -> list[Array]:
         for trip in range(start.item(), stop, step.item()):
             inner.values[counter] = np.array([trip], stops.dtype)
             inner.values |= zip(names, carried, strict=True)
-            carried = _run_region(op.region, inner)
+            carried = _run_region(op.regions[0], inner)
         for result, value in zip(results, carried, strict=True):
             result[chosen] = value
     return results

@@ -31,7 +31,16 @@ from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
 from .indexing import Indexer
 from .layouts import Layouts, choose_warps
 from .memory import Memory, Positions
-from .program import ELEMENTS, STORED_ELEMENTS, Function, Region, Type, Value, without_dead_ops
+from .program import (
+    ELEMENTS,
+    STORED_ELEMENTS,
+    Function,
+    Kind,
+    Region,
+    Type,
+    Value,
+    without_dead_ops,
+)
 from .writer import Writer
 
 _I32 = Type("i32")
@@ -53,7 +62,7 @@ def _lower_kernel(
     writer = Writer()
     buffers = {
         buffer.name: writer.value(
-            buffer.name, Type(STORED_ELEMENTS[buffer.type.dtype], is_pointer=True)
+            buffer.name, Type(STORED_ELEMENTS[buffer.type.dtype], kind=Kind.POINTER)
         )
         for buffer in kernel.buffers
     }
@@ -208,7 +217,7 @@ class _SectionLowering:
                 combined = writer.binary(combine, *pair, "ab")
             result = writer.value(f"{op.result.name}.reduced", type)
             region = Region(pair, tuple(ops), (combined,))
-            writer.append(program.Op("tt.reduce", (result,), (value,), {"axis": dim}, region))
+            writer.append(program.Op("tt.reduce", (result,), (value,), {"axis": dim}, (region,)))
             whole = replace(value.type, shape=(*shape[:dim], 1, *shape[dim + 1 :]))
             value = (
                 writer.op("tt.expand_dims", whole, result, name=op.result.name, axis=dim)

@@ -6,7 +6,7 @@ import math
 import struct
 
 from ....ir.kernel import Kernel
-from ....ir.layouts import Blocked, Layout, Sliced
+from ....ir.layouts import Blocked, Layout, SharedLayout, Sliced
 from ....ir.names import Namer
 from ...render import render
 from .architectures import Architecture
@@ -47,10 +47,10 @@ _ALIASES: dict[type, str] = {Blocked: "blocked", Sliced: "slice"}
 
 
 def print_function(function: Function, kernel: Kernel, architecture: Architecture) -> str:
-    aliases: dict[Layout, str] = {}
+    aliases: dict[Layout | SharedLayout, str] = {}
     namer = Namer()
 
-    def name_layout(layout: Layout | None) -> None:
+    def name_layout(layout: Layout | SharedLayout | None) -> None:
         if layout is not None and layout not in aliases:
             if isinstance(layout, Sliced):
                 name_layout(layout.parent)

@@ -4,26 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from enum import Enum
 
 from ....ir.dtypes import DType, Scalar
-from ....ir.layouts import Layout
+from ....ir.layouts import Layout, SharedLayout
 
 # MLIR's integers have no sign, and a bool in memory is a byte.
 ELEMENTS = {dtype: dtype.value for dtype in DType} | {DType.BOOL: "i1", DType.U8: "i8"}
 STORED_ELEMENTS = ELEMENTS | {DType.BOOL: "i8"}
 
 
+class Kind(Enum):
+    VALUE = "value"  # A scalar, or with a layout a tensor in registers.
+    POINTER = "pointer"  # The same, of pointers.
+    SHARED = "shared"  # A buffer in shared memory.
+    DESCRIPTOR = "descriptor"  # A tensor in global memory, moved a block of this shape at a time.
+
+
 @dataclass(frozen=True, slots=True)
 class Type:
-    """A scalar, or with a layout a tensor, of `element` or of pointers to it."""
-
     element: str
     shape: tuple[int, ...] = ()
-    layout: Layout | None = None
-    is_pointer: bool = False
+    layout: Layout | SharedLayout | None = None
+    kind: Kind = Kind.VALUE
 
     def of(self, element: str) -> Type:
-        return replace(self, element=element, is_pointer=False)
+        return replace(self, element=element, kind=Kind.VALUE)
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.kind is Kind.POINTER
 
     @property
     def is_float(self) -> bool:
@@ -49,7 +59,7 @@ class Op:
     results: tuple[Value, ...]
     operands: tuple[Value, ...]
     attributes: Mapping[str, Scalar | str] = field(default_factory=dict)
-    region: Region | None = None
+    regions: tuple[Region, ...] = ()
     comments: tuple[str, ...] = ()  # Printed above it.
 
 
@@ -65,8 +75,8 @@ class Function:
 def walk(region: Region) -> Iterator[Op]:
     for op in region.ops:
         yield op
-        if op.region:
-            yield from walk(op.region)
+        for inner in op.regions:
+            yield from walk(inner)
 
 
 def without_dead_ops(region: Region, used: set[str]) -> Region:
@@ -74,10 +84,10 @@ def without_dead_ops(region: Region, used: set[str]) -> Region:
     kept: list[Op] = []
     used.update(value.name for value in region.yields)
     for op in reversed(region.ops):
-        if op.results and not op.region and used.isdisjoint(r.name for r in op.results):
+        if op.results and not op.regions and used.isdisjoint(r.name for r in op.results):
             if op.comments and kept:
                 kept[-1] = replace(kept[-1], comments=kept[-1].comments or op.comments)
             continue
         used.update(value.name for value in op.operands)
-        kept.append(replace(op, region=without_dead_ops(op.region, used)) if op.region else op)
+        kept.append(replace(op, regions=tuple(without_dead_ops(r, used) for r in op.regions)))
     return replace(region, ops=tuple(reversed(kept)))

@@ -62,7 +62,7 @@ class Writer:
     def nest(
         self, op: str, results: Sequence[Value], operands: Sequence[Value], region: Region
     ) -> None:
-        self.append(Op(op, tuple(results), tuple(operands), region=region))
+        self.append(Op(op, tuple(results), tuple(operands), regions=(region,)))
 
     def constant(self, value: Scalar, type: Type) -> Value:
         number = float(value) if type.is_float else int(value)
