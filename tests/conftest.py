@@ -1,0 +1,47 @@
+"""What may be skipped, and the flag that refreshes the golden files."""
+
+import os
+
+import pytest
+
+from codegen import MissingToolError
+from codegen.gen.running.device import find_gpu
+
+
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="Rewrite tests/golden/.")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and find_gpu("nvidia") is None:
+        pytest.skip("needs an NVIDIA GPU, and a CUDA build of torch")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """pip cannot install MLIR's tools, so a test that misses them skips, with the way to."""
+    try:
+        return (yield)
+    except MissingToolError as error:
+        if str(error).startswith("mlir-"):
+            pytest.skip(str(error))
+        raise
+
+
+def _refuse_skip_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true":
+        report.outcome = "failed"
+        report.longrepr = f"only GPU tests may skip in CI: {report.longrepr}"
+        vars(report).pop("wasxfail", None)
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    return report if item.get_closest_marker("gpu") else _refuse_skip_in_ci(report)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip_in_ci((yield))
