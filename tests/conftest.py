@@ -1,11 +1,28 @@
-"""What may be skipped, and the flag that refreshes the golden files."""
+"""Shared fixtures, what may be skipped, and the flag that refreshes the golden files."""
 
 import os
+import sys
+from types import SimpleNamespace
 
 import pytest
 
 from codegen import MissingToolError
+from codegen.gen.cli import main
 from codegen.gen.running.device import find_gpu
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the `codegen` command in this process, and gives its `code`, `out` and `err`."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["codegen", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=ending.value.code, out=out, err=err)
+
+    return run
 
 
 def pytest_addoption(parser):

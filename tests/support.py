@@ -66,9 +66,9 @@ def assert_right(graph, inputs, outputs):
     assert not wrong, f"{wrong}\n{graph}"
 
 
-def any_schedule(graph, target_name, seed):
+def any_schedule(graph, target_name, seed, arch=None):
     """A plan from legal schedules picked at random, on a machine so small that all kinds arise."""
-    target, generator = find_target(target_name), np.random.default_rng(seed)
+    target, generator = find_target(target_name, arch), np.random.default_rng(seed)
     tile = max(int(generator.choice([32, 64, 256])), target.machine.inner_tile_multiple)
     machine = replace(
         target.machine,
