@@ -17,6 +17,7 @@ class Blocked:
     threads_per_warp: tuple[int, ...]
     warps: tuple[int, ...]
     order: tuple[int, ...]
+    cta_split: tuple[int, ...] = ()  # As in `NvmmaShared`.
 
 
 @dataclass(frozen=True)

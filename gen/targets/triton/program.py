@@ -70,6 +70,7 @@ class Function:
     body: Region
     starts_early: bool = False  # It may be launched before the kernel ahead of it has finished.
     notes: tuple[str, ...] = ()
+    public: bool = True  # A kernel. Any other function is only called.
 
 
 def walk(region: Region) -> Iterator[Op]:
