@@ -1,6 +1,7 @@
 """Seeded random graphs over every kind of op, with inputs to match."""
 
 import math
+import os
 import random
 from contextlib import suppress
 
@@ -13,6 +14,10 @@ _UNARY = ["neg", "abs", "square", "relu", "sign", "tanh", "sigmoid", "silu", "ge
 _BINARY = ["add", "add", "sub", "mul", "maximum", "minimum"]
 _REDUCTIONS = ["sum", "sum", "mean", "max", "min", "var", "logsumexp", "any", "all"]
 _MOST_ELEMENTS = 40_000
+
+
+def seeds(usual_count):
+    return range(int(os.environ.get("CODEGEN_RANDOM_GRAPHS", usual_count)))
 
 
 def random_case(seed):

@@ -1,6 +1,5 @@
 """What only a real NVIDIA GPU can show."""
 
-import os
 import re
 import subprocess
 import sys
@@ -10,7 +9,7 @@ from functools import cache
 import pytest
 import torch
 from numerics_cases import CASES, WIDE_CASES
-from random_graphs import random_case
+from random_graphs import random_case, seeds
 from support import ROOT, any_schedule, assert_right
 
 import codegen
@@ -186,7 +185,7 @@ def compile_any_schedule(graph, seed):
     return load_launcher(make_bundle(*any_schedule(graph, "nvidia", seed, find_gpu("nvidia"))))
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CODEGEN_RANDOM_GRAPHS", 30))))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_random_graphs(seed):
     graph, inputs = random_case(seed)
     run = compile_any_schedule(graph, seed) if seed % 2 else codegen.compile(graph)
