@@ -151,6 +151,30 @@ def verify(
 
 
 @app.command()
+def explain(
+    source: GraphArgument,
+    target: TargetOption,
+    arch: ArchOption = None,
+    size: SizeOption = None,
+    without_rule: WithoutOption = None,
+    programs: Annotated[bool, typer.Option("--programs", help="List each kernel's steps.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    svg: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also draw the graph, coloured by kernel.")
+    ] = None,
+) -> None:
+    """Say what fused and why not, how each kernel is scheduled, and the bytes that it moves."""
+    from .explain import explain as explain_graph
+
+    fusion = FusionOptions.without(without_rule or ())
+    with _loaded(source) as graph:
+        found = explain_graph(graph, target, arch, sizes=_sizes(size), fusion=fusion)
+    if svg is not None:
+        svg.write_text(found.svg(), encoding="utf-8")
+    print(found.model_dump_json(indent=2) if as_json else found.text(programs=programs).rstrip())
+
+
+@app.command()
 def bench(
     source: GraphArgument,
     target: TargetOption = "nvidia",

@@ -20,6 +20,7 @@ from .ir.errors import (
 from .ir.graph import Graph
 
 if TYPE_CHECKING:
+    from .gen.explain import Explanation, explain
     from .gen.importers.pytorch import from_torch
     from .gen.running.verification import verify
 
@@ -29,6 +30,7 @@ __all__ = [
     "Bundle",
     "CheckError",
     "CodegenError",
+    "Explanation",
     "FusionOptions",
     "Graph",
     "GraphError",
@@ -38,6 +40,7 @@ __all__ = [
     "check",
     "compile",
     "emit",
+    "explain",
     "from_torch",
     "load",
     "read_bundle",
@@ -47,8 +50,13 @@ __all__ = [
     "write_bundle",
 ]
 
-# These need torch or NumPy, which take longer to import than a graph takes to emit.
-_ON_DEMAND = {"from_torch": ".gen.importers.pytorch", "verify": ".gen.running.verification"}
+# Emitting needs none of these, and torch or NumPy takes longer to import than a graph does to emit.
+_ON_DEMAND = {
+    "Explanation": ".gen.explain",
+    "explain": ".gen.explain",
+    "from_torch": ".gen.importers.pytorch",
+    "verify": ".gen.running.verification",
+}
 
 
 def __getattr__(name: str) -> Any:

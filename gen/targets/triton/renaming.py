@@ -25,17 +25,27 @@ def join_values(
     joined = Distributed(whole.element, result)
     mapping = map_interleave(operands, joined, dim) if interleaved else map_concat(operands, joined)
     writer.note(f"{writer.stem} is joined in registers; operand:register is {mapping}")
+    kind = "interleaving" if interleaved else "concat"
+    what = f"the {kind} of {len(parts)} tiles of {list(source.shape)} into {list(result.shape)}"
     if vendor.concat_op and not interleaved:
+        _note_means(writer, what, [vendor.concat_op])
         return writer.op(vendor.concat_op, whole, *parts)
-    return _rename(writer, parts, join_steps(source, result, dim, interleaved=interleaved), whole)[
-        0
-    ]
+    steps = join_steps(source, result, dim, interleaved=interleaved)
+    _note_means(writer, what, [step.op for step in steps])
+    return _rename(writer, parts, steps, whole)[0]
 
 
 def split_value(writer: Writer, whole: Value, part: Type, dim: int) -> list[Value]:
     """Every n-th element along `dim`, for each of the n starts."""
     steps = split_steps(_linear(whole.type), _linear(part), dim, interleaved=True)
+    what = f"the split of {list(whole.type.shape)} into alternating tiles of {list(part.shape)}"
+    _note_means(writer, what, [step.op for step in steps])
     return _rename(writer, [whole], steps, part.of(whole.type.element))
+
+
+def _note_means(writer: Writer, what: str, ops: Sequence[str]) -> None:
+    """For `codegen explain` alone: in the kernel, the ops speak for themselves."""
+    writer.notes.append(f"{writer.stem}: {what} stays in each thread, by {', '.join(ops)}")
 
 
 def _rename(

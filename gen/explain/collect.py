@@ -1,0 +1,154 @@
+"""Compiles a graph, and gathers what each stage decided."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+
+from ...ir.errors import ArgumentError
+from ...ir.graph import Graph
+from ...ir.kernel import Buffer, Reduce, Section, walk
+from ...ir.kernel_text import show_kernel
+from ...ir.marks import mark_reduction
+from ...ir.plan import Plan
+from ..api import _lower
+from ..fusion.profit import FusionOptions
+from ..pipeline import Compilation
+from ..schedule.nest import TYPICAL_SIZE
+from .decisions import Decisions
+from .figures import Figures
+from .model import (
+    AxisReport,
+    Explanation,
+    KernelReport,
+    Modelled,
+    NodeReport,
+    ReductionReport,
+    SectionReport,
+)
+
+_LARGEST_SIZE = 2**48
+
+
+def explain(
+    graph: Graph,
+    target: str,
+    arch: str | None = None,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    fusion: FusionOptions | None = None,
+) -> Explanation:
+    """Explains the kernels that `emit` writes. `sizes` change the figures, not the kernels."""
+    compilation, chosen = _lower(graph, target, arch, fusion)
+    plan, primitives = compilation.plan, compilation.primitives
+    given = _choose_sizes(graph, sizes or {})
+    values = _plan_sizes(graph, plan, given)
+    figures = Figures(chosen.machine, values)
+    passed = set(plan.scratch)
+
+    def labels(buffers: tuple[Buffer, ...]) -> list[str]:
+        """A value that is stored on the way to a node's result is marked as a part of it."""
+        found = []
+        for buffer in buffers:
+            node = primitives.node.get(buffer.label) if buffer in passed else None
+            is_step = node is not None and node.name != node.source
+            found.append(f"part of {node.source}" if node and is_step else buffer.label)
+        return list(dict.fromkeys(found))
+
+    kernels = [
+        KernelReport(
+            name=kernel.name,
+            ops=list(kernel.ops),
+            reads=labels(kernel.reads),
+            writes=labels(kernel.writes),
+            modelled=figures.of_kernel(kernel),
+            sections=[_section(section, values) for section in kernel.sections],
+            notes=list(source.notes),
+            program=show_kernel(kernel),
+        )
+        for kernel, source in zip(plan.kernels, chosen.emit(plan).kernels, strict=True)
+    ]
+    decisions = Decisions(compilation)
+    return Explanation(
+        name=graph.name,
+        target=chosen.name,
+        arch=chosen.arch,
+        sizes=given,
+        modelled=Modelled(
+            bytes=sum(kernel.modelled.bytes for kernel in kernels),
+            floor_bytes=figures.floor(plan.kernels, (*plan.inputs, *plan.constants, *plan.outputs)),
+            time_us=sum(kernel.modelled.time_us for kernel in kernels),
+        ),
+        kernels=kernels,
+        merges=decisions.merges(),
+        refusals=decisions.refusals(),
+        nodes=list(_nodes(graph, compilation)),
+        outputs=list(graph.outputs),
+    )
+
+
+def _choose_sizes(graph: Graph, given: Mapping[str, int]) -> dict[str, int]:
+    from ..running.samples import choose_sizes
+
+    sizes = choose_sizes(graph, given, TYPICAL_SIZE)
+    for name, value in sizes.items():
+        if not isinstance(value, int) or not 1 <= value <= _LARGEST_SIZE:
+            raise ArgumentError(f"the size {name!r} must be a whole number from 1 to 2^48")
+    return sizes
+
+
+def _plan_sizes(graph: Graph, plan: Plan, given: Mapping[str, int]) -> dict[str, int]:
+    """The sizes by the plan's names for them, once its requirements are met."""
+    values = {s.name: given[str(graph.inputs[s.buffer.label].shape[s.dim])] for s in plan.sizes}
+    for requirement in plan.requirements:
+        if requirement.margin.evaluate(values) < 0:
+            listed = ", ".join(f"{name}={value}" for name, value in given.items())
+            raise ArgumentError(f"with {listed}, {requirement.reason}; give other sizes")
+    return values
+
+
+def _section(section: Section, sizes: Mapping[str, int]) -> SectionReport:
+    reductions = {}
+    for op in (op for op in walk(section.body) if isinstance(op, Reduce)):
+        axes = op.operand.axes
+        if mark := mark_reduction([axis not in op.result.axes for axis in axes]):
+            along = [axes[position] for position in mark.axes]
+            reductions[op.source, op.combiner, *along] = ReductionReport(
+                node=op.source, combiner=op.combiner, axes=along, direction=mark.direction
+            )
+    return SectionReport(
+        blocks=section.blocks.evaluate(sizes),
+        axes=[
+            AxisReport(name=axis.name, extent=str(axis.extent), role=axis.role, tile=axis.tile)
+            for axis in section.axes
+        ],
+        reductions=list(reductions.values()),
+    )
+
+
+def _nodes(graph: Graph, compilation: Compilation) -> Iterator[NodeReport]:
+    """Of an area's kernels, a node is in those with a step of it; or in all, if none has one."""
+    homes: dict[str, list[int]] = {}
+    numbered = enumerate(compilation.plan.kernels)
+    for _, group in groupby(numbered, lambda item: id(compilation.launches[item[0]].area)):
+        kernels = dict(group)
+        steps = {
+            number: {op.source for section in kernel.sections for op in walk(section.body)}
+            for number, kernel in kernels.items()
+        }
+        for name in dict.fromkeys(name for kernel in kernels.values() for name in kernel.ops):
+            homes.setdefault(name, []).extend([n for n in kernels if name in steps[n]] or kernels)
+    returned = set(compilation.plan.outputs)
+    for number, kernel in enumerate(compilation.plan.kernels):
+        for buffer in returned.intersection(kernel.writes):
+            homes.setdefault(buffer.label, [number])  # It may only rename another node.
+    for name, declared in graph.inputs.items():
+        yield NodeReport(name=name, op="input", type=str(declared), operands=[], kernels=[])
+    for node in graph.nodes:
+        yield NodeReport(
+            name=node.name,
+            op=node.op.op,
+            type=str(node.type),
+            operands=list(dict.fromkeys(node.operands)),
+            kernels=homes.get(node.name, []),
+        )
