@@ -37,7 +37,10 @@ def main():
     for name in options.workloads or [n for n, w in WORKLOADS.items() if w.group == "stream"]:
         report = model(name)
         shares = " | ".join(f"{report.busy[pipe]:.0%}" for pipe in PIPES)
-        print(f"| {name} | {report.microseconds:.0f} | {shares} | {report.ub_bytes} |", flush=True)
+        print(
+            f"| {name} | {report.microseconds:.0f} | {shares} | {report.reserved['UB']} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def double(executable, size, blocks=1, buffers=2, **options):
 @pytest.mark.parametrize("size", [0, 1, 2049, 100_003])
 def test_one_executable_serves_every_size(executable, size):
     report = double(executable, size, blocks=5)
-    assert report.ub_bytes == 4 * 8192
+    assert report.reserved["UB"] == 4 * 8192
     assert report.syncs["queue_flags"] == 4 * -(-size // 2048)
 
 
@@ -112,7 +112,7 @@ def test_builds_are_cached_and_may_run_at_once(tmp_path, monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         one, other = pool.map(build, [{"twice.cpp": SOURCE}] * 2)
     assert one == other
-    assert one.kernels == ("twice",)
+    assert list(one.kernels) == ["twice"]
     made = one.library.stat().st_mtime_ns
     assert build({"twice.cpp": SOURCE}).library.stat().st_mtime_ns == made
     assert list(one.library.parent.iterdir()) == [one.library]
@@ -125,7 +125,7 @@ def test_builds_are_cached_and_may_run_at_once(tmp_path, monkeypatch):
         ("bfloat16_t h = 1; float f = static_cast<float>(h);", "invalid"),
         ("LocalTensor<half> h; Muls(h, h, 2.0f, 8);", "no matching function"),
         ("DataCopyExtParams rows{1, size, 0, 0, 0};", "narrowing"),
-        ("KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_AIC_ONLY);", "vector cores only"),
+        ("KERNEL_TASK_TYPE_DEFAULT(KERNEL_TYPE_MIX_AIC_1_2);", "lacks mixed kernels"),
     ],
 )
 def test_what_the_device_rejects_does_not_compile(statement, message):

@@ -256,7 +256,7 @@ def test_the_builder_refuses_mistakes(k, mistake, message):
 
 def test_a_program_that_overflows_the_chip_is_refused(k):
     k.buffer("large", FLOAT, 50000)
-    with pytest.raises(UnsupportedError, match="needs 204096 bytes"):
+    with pytest.raises(UnsupportedError, match="needs 204096 of the unified"):
         source(k.finish())
 
 

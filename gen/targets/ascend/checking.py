@@ -4,29 +4,36 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from ....ir.errors import CheckError
 from ..base import Compiled
-from .hardware import BLOCK_BYTES, NPU_ARCH, UNIFIED_BYTES, round_up
+from .hardware import BLOCK_BYTES, NPU_ARCH, Memory, Route, as_resources, round_up
 from .model_build import build_library, find_kernels
 
-_INIT_BUFFER = re.compile(r"\.InitBuffer\(\s*\w+,\s*(?:(\d+),\s*)?(\d+)\)")
+_DECLARATION = re.compile(r"\bT(?:Que|QueBind|Buf)<\s*TPosition::(\w+)[^>]*>\s*(\w+)")
+_INIT_BUFFER = re.compile(r"\.InitBuffer\(\s*(\w+),\s*(?:(\d+),\s*)?(\d+)\)")
+_MEMORY_AT = {route.positions[0]: route.memory for route in Route}
 
 
 def check_kernel(name: str, file: str, text: str) -> list[Compiled]:
     if name not in find_kernels(text):
         raise CheckError(f"{file} does not define the kernel {name}")
     build_library({file: text})
-    reserved = _INIT_BUFFER.findall(text)
-    nbytes = sum(int(slots or 1) * round_up(int(size), BLOCK_BYTES) for slots, size in reserved)
-    if nbytes > UNIFIED_BYTES:
-        raise CheckError(f"{file} reserves {nbytes} bytes of a unified buffer of {UNIFIED_BYTES}")
+    positions = {home: position for position, home in _DECLARATION.findall(text)}
+    reserved = Counter[Memory]()
+    for home, slots, size in _INIT_BUFFER.findall(text):
+        memory = _MEMORY_AT.get(positions.get(home, ""), Memory.UB)
+        reserved[memory] += int(slots or 1) * round_up(int(size), BLOCK_BYTES)
+    for memory, nbytes in reserved.items():
+        if nbytes > memory.nbytes:
+            raise CheckError(f"{file} reserves {nbytes} of {memory.name}'s {memory.nbytes} bytes")
     tools = ["g++"]
     if bisheng := shutil.which("bisheng"):
         _compile_for_device(bisheng, file, text)
         tools.append("bisheng")
-    return [Compiled(name, tool, {"ub_bytes": nbytes}) for tool in tools]
+    return [Compiled(name, tool, as_resources(reserved)) for tool in tools]
 
 
 def _compile_for_device(bisheng: str, file: str, text: str) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from ....ir.errors import ArgumentError, CheckError, MissingToolError
 from ...cache import cache_path
 from ...render import render
+from .hardware import Core
 
 _MODEL = Path(__file__).resolve().parent / "model"
 _COMMON_FLAGS = ("-std=c++17", "-pipe", "-fno-exceptions", "-fno-rtti", "-ffp-contract=off")
@@ -32,14 +33,24 @@ _KERNEL_FLAGS = (
 )
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _KERNEL_DEFINITION = re.compile(
-    r"(\btemplate\b[^;{}]*?)?\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\)\s*\{"
+    r"(\btemplate\b[^;{}]*?)?(?:\b__cube__\s+)?"
+    r"\b__global__\b[^;{}]*?\bvoid\s+(\w+)\s*\([^;{}]*\)\s*\{"
 )
+_CUBE_MARK = re.compile(r"\b(__cube__|KERNEL_TYPE_AIC_ONLY)\b")
 
 
-def find_kernels(source: str) -> list[str]:
-    """The names of the `__global__` functions that `source` defines, templates aside."""
-    definitions = _KERNEL_DEFINITION.findall(_COMMENT_OR_STRING.sub(" ", source))
-    return list(dict.fromkeys(name for template, name in definitions if not template))
+def find_kernels(source: str) -> dict[str, Core]:
+    """The `__global__` functions that `source` defines, templates aside, and where each runs."""
+    code = _COMMENT_OR_STRING.sub(" ", source)
+    found = list(_KERNEL_DEFINITION.finditer(code))
+    ends = [*(definition.start() for definition in found[1:]), len(code)]
+    return {
+        definition[2]: Core.CUBE
+        if _CUBE_MARK.search(code, definition.start(), end)
+        else Core.VECTOR
+        for definition, end in zip(found, ends, strict=False)
+        if not definition[1]
+    }
 
 
 def build_runtime() -> Path:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ....ir.plan import Plan
 from ..base import Sources
+from .hardware import VECTOR_CORES
 from .simulator import Launch, Report, build
 
 if TYPE_CHECKING:
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 class ModelledPlan:
     """A `Simulator`. `run` does the same, and returns the modelled time and pipe shares."""
 
-    def __init__(self, plan: Plan, sources: Sources, cores: int) -> None:
+    def __init__(self, plan: Plan, sources: Sources, arch: str) -> None:
         self._plan = plan
-        self._cores = cores
+        self._arch = arch
         files = {kernel.file: kernel.text for kernel in sources.kernels}
         self._executable = build(files) if files else None
 
@@ -33,22 +34,22 @@ class ModelledPlan:
         trace: Path | None = None,
     ) -> Report | None:
         """None if there is no kernel to run."""
-        plan = self._plan
+        if self._executable is None:
+            return None
+        plan, cores = self._plan, self._executable.kernels
         launches = [
             Launch(
                 kernel.name,
-                min(kernel.blocks.evaluate(sizes), self._cores),
+                min(kernel.blocks.evaluate(sizes), cores[kernel.name].how_many(self._arch)),
                 (*(buffer.name for buffer in kernel.buffers), *(sizes[s] for s in kernel.sizes)),
             )
             for kernel in plan.kernels
         ]
-        if self._executable is None:
-            return None
         return self._executable.run(
             [launch for launch in launches if launch.blocks > 0],
             buffers,
             outputs=[buffer.name for buffer in plan.outputs],
             scratch=[buffer.name for buffer in plan.scratch],
-            cores=self._cores,
+            cores=VECTOR_CORES[self._arch],
             trace=trace,
         )

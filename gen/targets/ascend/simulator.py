@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ....ir.errors import ArgumentError, CheckError
+from .hardware import Core
 from .model_build import build_library, build_runtime, find_kernels
 
 if TYPE_CHECKING:
@@ -38,8 +39,8 @@ class Report:
     microseconds: float
     busy: Mapping[str, float]
     """The share of the time that each pipe worked, averaged over the cores in use."""
-    ub_bytes: int
-    """The most of the unified buffer that any block reserved."""
+    reserved: Mapping[str, int]
+    """The most bytes that any block reserved of each memory: UB, L1, L0A, L0B and L0C."""
     syncs: Mapping[str, int]
     """How many barriers and flag pairs of each kind ran, over all blocks."""
 
@@ -47,7 +48,7 @@ class Report:
 @dataclass(frozen=True)
 class Executable:
     library: Path
-    kernels: tuple[str, ...]
+    kernels: Mapping[str, Core]
 
     def run(
         self,
@@ -66,7 +67,8 @@ class Executable:
 
         `outputs` and `scratch` start uninitialised, and every byte of an output must be written.
         `updated` buffers start with their contents and may be written. All others are read-only.
-        Outputs and updated buffers are filled in place. `timeout` is in seconds.
+        Outputs and updated buffers are filled in place. `cores` counts vector cores; there are
+        half as many cube cores. `timeout` is in seconds.
         """
         roles = _roles(buffers, {_OUTPUT: outputs, _SCRATCH: scratch, _UPDATED: updated})
         if cores < 1:
@@ -98,7 +100,8 @@ class Executable:
             raise ArgumentError(f"no kernel {launch.kernel!r}; there are {', '.join(self.kernels)}")
         if launch.blocks < 0:
             raise ArgumentError(f"{launch.kernel} cannot run on {launch.blocks} blocks")
-        words = [f"launch {launch.kernel} {launch.blocks} {len(launch.arguments)}"]
+        on_cube = int(self.kernels[launch.kernel] is Core.CUBE)
+        words = [f"launch {launch.kernel} {on_cube} {launch.blocks} {len(launch.arguments)}"]
         for argument in launch.arguments:
             if isinstance(argument, str):
                 if argument not in names:
@@ -130,7 +133,7 @@ class Executable:
 
 def build(sources: Mapping[str, str]) -> Executable:
     """Compile AscendC files, given by name, as they are. The result is cached by content."""
-    kernels = tuple(kernel for text in sources.values() for kernel in find_kernels(text))
+    kernels = {name: core for text in sources.values() for name, core in find_kernels(text).items()}
     return Executable(build_library(sources), kernels)
 
 

@@ -11,12 +11,13 @@ from ....ir.kernel import Kernel, Load, Section, Store, walk
 from ....ir.plan import Plan
 from ...schedule.machine import Machine
 from ..base import Compiled, KernelSource, Simulator, Sources
-from .hardware import VECTOR_CORES
+from .hardware import VECTOR_CORES, as_resources
 from .lower import NATIVE_OPS, lower
 from .memory import has_room, place
 from .printing.formatting import formatted
 from .printing.host import host_files
 from .printing.kernel import describe, kernel_text
+from .printing.notes import notes
 from .program.statements import Program
 from .sync import synchronise
 
@@ -63,7 +64,10 @@ class AscendTarget:
 
     def emit(self, plan: Plan) -> Sources:
         programs = [compile_kernel(kernel) for kernel in plan.kernels]
-        grids = [kernel.blocks.min(self.machine.cores) for kernel in plan.kernels]
+        grids = [
+            kernel.blocks.min(program.core.how_many(self.arch))
+            for kernel, program in zip(plan.kernels, programs, strict=True)
+        ]
         files = {
             f"{kernel.name}.cpp": kernel_text(program, describe(kernel, program, self.arch))
             for kernel, program in zip(plan.kernels, programs, strict=True)
@@ -71,7 +75,9 @@ class AscendTarget:
         host = host_files(plan, programs, grids, list(files))
         texts = formatted(files | {name: text for name, text in host.items() if ".txt" not in name})
         kernels = (
-            KernelSource(file, texts[file], str(grid), {"ub_bytes": program.unified_bytes})
+            KernelSource(
+                file, texts[file], str(grid), as_resources(program.reserved), notes=notes(program)
+            )
             for file, grid, program in zip(files, grids, programs, strict=True)
         )
         return Sources(tuple(kernels), {name: texts.get(name, host[name]) for name in host})
@@ -88,7 +94,7 @@ class AscendTarget:
     def simulator(self, plan: Plan) -> Simulator:
         from .modelling import ModelledPlan
 
-        return ModelledPlan(plan, self.emit(plan), self.machine.cores)
+        return ModelledPlan(plan, self.emit(plan), self.arch)
 
 
 TARGETS = [AscendTarget(arch) for arch in VECTOR_CORES]

@@ -23,17 +23,17 @@ from .queues import assign_queues
 
 
 def place(program: Program) -> Program:
-    """The caller checks `unified_bytes`, which may still be more than a core has."""
+    """The caller checks `fits`: the result may still need more than a core has."""
     lives = lifetimes(program.body)
     placed = _place(program, lives, sparing=False)
-    return placed if placed.unified_bytes <= UNIFIED_BYTES else _place(program, lives, sparing=True)
+    return placed if placed.fits else _place(program, lives, sparing=True)
 
 
 def has_room(program: Program) -> bool:
-    """Whether `place` will fit it, for a program that has only temporaries."""
+    """Whether `place` will fit it, for a program that has only temporaries or none."""
     tensors = (s.tensor for s in walk(program.body) if isinstance(s, Declare))
     all_queued = sum(2 * round_up(tensor.nbytes, BLOCK_BYTES) for tensor in tensors)
-    return all_queued <= UNIFIED_BYTES or place(program).unified_bytes <= UNIFIED_BYTES
+    return (program.fits and all_queued <= UNIFIED_BYTES) or place(program).fits
 
 
 def _place(program: Program, lives: Sequence[Lifetime], *, sparing: bool) -> Program:

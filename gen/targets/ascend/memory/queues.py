@@ -19,7 +19,7 @@ def assign_queues(
 
     Sharing a queue within one loop saves memory, but shortens how far the copies can run ahead.
     """
-    users: dict[Route, list[list[Lifetime]]] = {route: [] for route in Route}
+    users: dict[Route, list[list[Lifetime]]] = {route: [] for route in _MOST_QUEUES}
     for life in lives:
         route = _route(life)
         if route is None:
@@ -49,7 +49,7 @@ def _route(life: Lifetime) -> Route | None:
         return None
     if Pipe.MTE2 in life.writers and Pipe.MTE3 in life.readers:
         return Route.THROUGH
-    fitting = (r for r in Route if r.producer in life.writers and r.consumer in life.readers)
+    fitting = (r for r in _MOST_QUEUES if r.producer in life.writers and r.consumer in life.readers)
     return next(fitting, None)
 
 

@@ -6,16 +6,11 @@ from collections.abc import Sequence
 
 from .....ir.kernel import Kernel, Role
 from ....render import render
-from ..hardware import UNIFIED_BYTES, Route
+from ..hardware import Memory, Route
 from ..program.statements import Program
 from .scalars import expression
 from .statements import OwnNames, event, lines
 
-_QUEUE_TYPES = {
-    Route.IN: "TQue<TPosition::VECIN, 1>",
-    Route.OUT: "TQue<TPosition::VECOUT, 1>",
-    Route.THROUGH: "TQueBind<TPosition::VECIN, TPosition::VECOUT, 1>",
-}
 _ROLES = {
     Role.GRID: "in tiles of {tile}, shared among the cores",
     Role.LOOP: "in tiles of {tile}, one after another",
@@ -37,7 +32,15 @@ def describe(kernel: Kernel, program: Program, arch: str) -> list[str]:
             + _ROLES[Role.HELD if axis.steps == 1 else axis.role].format(tile=axis.tile)
             for axis in section.axes
         ),
-        f"uses   {program.unified_bytes} of the unified buffer's {UNIFIED_BYTES} bytes",
+        *(f"uses   {share}" for share in memory_shares(program)),
+    ]
+
+
+def memory_shares(program: Program) -> list[str]:
+    return [
+        f"{nbytes} of {'the unified buffer' if memory is Memory.UB else memory.name}'s "
+        f"{memory.nbytes} bytes"
+        for memory, nbytes in program.reserved.items()
     ]
 
 
@@ -54,8 +57,13 @@ def kernel_text(program: Program, description: Sequence[str] = ()) -> str:
         blocks=names.blocks,
         stream=names.stream,
         arguments=[*(tensor.pointer for tensor in program.tensors), *program.sizes],
-        queues=[(queue, _QUEUE_TYPES[queue.route]) for queue in program.queues],
+        queues=[(queue, _queue_type(queue.route)) for queue in program.queues],
         flags=[(name, event(flag)) for flag, name in names.flags.items()],
         used=set(re.findall(r"\w+", code)),
         body=body,
     )
+
+
+def _queue_type(route: Route) -> str:
+    positions = "".join(f"TPosition::{position}, " for position in route.positions)
+    return f"TQue{'Bind' * (len(route.positions) > 1)}<{positions}1>"

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from .....ir.expr import ZERO
+from .....ir.expr import ZERO, Expr
 from .....ir.names import Namer, comment
-from ..hardware import BLOCK_BYTES
+from ..hardware import BLOCK_BYTES, Element
 from ..program import statements as s
 from ..program.instructions import TABLE
 from ..program.values import LocalTensor
 from .scalars import condition, expression, operand, tensor
+
+_ROUNDINGS = {Element.HALF: ", QuantMode_t::F322F16", Element.BFLOAT16: ", QuantMode_t::F322BF16"}
 
 
 @dataclass(frozen=True)
@@ -112,18 +114,22 @@ def _getter(local: LocalTensor, start: int, available: int) -> str:
 
 def _call(instruction: s.Instruction) -> str:
     shape = instruction.shape
-    fields: dict[str, object]
-    if isinstance(shape, s.Count):
-        fields = {"count": expression(shape.count)}
-    elif isinstance(shape, s.Repeats):
+    blanks: dict[str, object]
+    if isinstance(shape, s.Repeats):
         block, repeat = shape.block_strides, shape.repeat_strides
-        fields = {"lanes": shape.lanes, "times": shape.times, "block": block, "repeat": repeat}
-        fields["strides"] = ", ".join(map(str, block + repeat))
+        blanks = {"lanes": shape.lanes, "times": shape.times, "block": block, "repeat": repeat}
+        blanks["strides"] = ", ".join(map(str, block + repeat))
+    elif isinstance(shape, s.Runs):
+        blanks = _copy_fields(instruction, shape)
     else:
-        fields = _copy_fields(instruction, shape)
+        blanks = {f.name: expression(Expr.of(getattr(shape, f.name))) for f in fields(shape)}
+        blanks["rounding"] = _ROUNDINGS.get(instruction.target.element, "")
+        if isinstance(shape, s.Product):
+            is_first = {0: "true", None: f"{blanks['done']} == 0"}.get(Expr.of(shape.done).constant)
+            blanks |= {"is_first": is_first or "false", "paired": ", true" * shape.paired}
     operands = ", ".join(map(operand, (instruction.target, *instruction.sources)))
     form = TABLE[instruction.name].forms[type(shape)]
-    return form.format(name=instruction.name, operands=operands, mode=instruction.mode, **fields)
+    return form.format(name=instruction.name, operands=operands, mode=instruction.mode, **blanks)
 
 
 def _copy_fields(instruction: s.Instruction, runs: s.Runs) -> dict[str, object]:

@@ -9,8 +9,9 @@ from dataclasses import replace
 from .....ir.errors import ArgumentError
 from .....ir.expr import Expr, ExprLike
 from .....ir.names import Namer
-from ..hardware import Element, Route
+from ..hardware import Core, Element, Memory, Route, round_up
 from .instructions import verify
+from .regions import touches
 from .statements import (
     Allocate,
     Comment,
@@ -21,12 +22,13 @@ from .statements import (
     If,
     Instruction,
     Let,
+    Matrix,
     Program,
-    Repeats,
     Runs,
     Shape,
     Statement,
     Write,
+    walk,
 )
 from .values import Buffer, GlobalTensor, LocalTensor, Number, Queue, Read, Scalar, Variable, View
 
@@ -47,7 +49,15 @@ class ProgramBuilder:
     def finish(self) -> Program:
         if self._held:
             raise ArgumentError(f"{', '.join(self._held)}: allocated but never freed")
-        return Program(self.name, tuple(self._tensors), tuple(self.sizes), tuple(self.block))
+        program = Program(self.name, tuple(self._tensors), tuple(self.sizes), tuple(self.block))
+        if any(memory is not Memory.UB for memory in program.reserved):
+            pipes = {touch.pipe for s in walk(program.body) for touch in touches(s)}
+            if Memory.UB in program.reserved or not pipes <= set(Core.CUBE.pipes):
+                raise ArgumentError(
+                    f"{self.name}: a cube core has no unified buffer, vector unit or scalar "
+                    "access; move that work to a kernel of its own"
+                )
+        return program
 
     # Parameters and memory.
 
@@ -63,10 +73,11 @@ class ProgramBuilder:
         self._tensors.append(tensor)
         return View(tensor, element)
 
-    def buffer(self, name: str, element: Element, length: int) -> View:
+    def buffer(self, name: str, element: Element, length: int, memory: Memory = Memory.UB) -> View:
         """A tensor with a TBuf of its own."""
-        tensor = LocalTensor(self.names.identifier(name), element, length)
-        home = Buffer(self.names.unique(f"{tensor.name}_buffer"), tensor.nbytes)
+        tensor = LocalTensor(self.names.identifier(name), element, length, memory)
+        nbytes = round_up(tensor.nbytes, memory.alignment)
+        home = Buffer(self.names.unique(f"{tensor.name}_buffer"), nbytes, memory)
         self.block.append(Declare(tensor, home))
         return View(tensor, element)
 
@@ -79,12 +90,15 @@ class ProgramBuilder:
     def queue(self, name: str, route: Route, nbytes: int, slots: int = 2) -> Queue:
         if min(nbytes, slots) < 1:
             raise ArgumentError(f"{name}: a queue needs at least one buffer, of at least one byte")
-        return Queue(self.names.identifier(name), route, nbytes, slots)
+        return Queue(
+            self.names.identifier(name), route, round_up(nbytes, route.memory.alignment), slots
+        )
 
     def allocate(self, name: str, queue: Queue, element: Element) -> View:
         if sum(held.queue == queue for held, _ in self._held.values()) == queue.slots:
             raise ArgumentError(f"{name}: every buffer of {queue.name} is in use; free one first")
-        tensor = LocalTensor(self.names.identifier(name), element, queue.nbytes // element.size)
+        length = queue.nbytes // element.size
+        tensor = LocalTensor(self.names.identifier(name), element, length, queue.route.memory)
         allocation = Allocate(tensor, queue)
         self._held[tensor.name] = allocation, self.block
         self.block.append(allocation)
@@ -99,17 +113,21 @@ class ProgramBuilder:
     # Work.
 
     def call(
-        self, name: str, target: View, *sources: Operand, over: Repeats | ExprLike, mode: str = ""
+        self, name: str, target: View, *sources: Operand, over: Shape | ExprLike, mode: str = ""
     ) -> None:
-        """A vector instruction, `over` a count of elements or over strided repeats."""
-        shape = over if isinstance(over, Repeats) else Count(Expr.of(over))
+        """An instruction, `over` a count of elements or over a shape that it has a form for."""
+        shape = over if isinstance(over, Shape) else Count(Expr.of(over))
         self._issue(name, target, sources, shape, mode)
 
-    def load(self, target: View, source: View, over: Runs | ExprLike) -> None:
-        self._issue("Load", target, [source], _runs(over))
+    def load(self, target: View, source: View, over: Runs | Matrix | ExprLike) -> None:
+        self._issue(
+            "LoadMatrix" if isinstance(over, Matrix) else "Load", target, [source], _runs(over)
+        )
 
-    def store(self, target: View, source: View, over: Runs | ExprLike) -> None:
-        self._issue("Store", target, [source], _runs(over))
+    def store(self, target: View, source: View, over: Runs | Matrix | ExprLike) -> None:
+        self._issue(
+            "Fixpipe" if isinstance(over, Matrix) else "Store", target, [source], _runs(over)
+        )
 
     def _issue(
         self, name: str, target: View, sources: Iterable[Operand], shape: Shape, mode: str = ""
@@ -181,5 +199,5 @@ class ProgramBuilder:
         self.block[-1] = replace(branch, otherwise=tuple(body))
 
 
-def _runs(over: Runs | ExprLike) -> Runs:
-    return over if isinstance(over, Runs) else Runs(Expr.of(over))
+def _runs(over: Runs | Matrix | ExprLike) -> Runs | Matrix:
+    return over if isinstance(over, Runs | Matrix) else Runs(Expr.of(over))

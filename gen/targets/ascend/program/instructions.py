@@ -4,8 +4,20 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from .....ir.errors import ArgumentError
-from ..hardware import BLOCK_BYTES, MAX_REPEAT_STRIDE, MAX_REPEATS, MAX_RUNS, Element, Pipe
-from .statements import Count, Instruction, Repeats, Runs
+from .....ir.expr import Expr
+from ..hardware import (
+    BLOCK_BYTES,
+    FRACTAL_LINES,
+    FRACTALS_IN_TURN,
+    MAX_MATRIX_PITCH,
+    MAX_REPEAT_STRIDE,
+    MAX_REPEATS,
+    MAX_RUNS,
+    Element,
+    Memory,
+    Pipe,
+)
+from .statements import Count, Fractals, Instruction, Matrix, Product, Repeats, Runs, Squares
 from .values import LocalTensor, View
 
 
@@ -22,6 +34,29 @@ class Span(Enum):
     FIRST_BLOCK = auto()
     LOCAL_RUNS = auto()
     GLOBAL_RUNS = auto()
+    GLOBAL_ROWS = auto()
+    STRIPS = auto()
+    STRIPS_OF_SUMS = auto()
+    FRACTALS_READ = auto()
+    FRACTALS_WRITTEN = auto()
+    LEFT = auto()
+    RIGHT = auto()
+    SUMS = auto()
+
+
+# Where an operand must be, if not in the unified buffer. None is global memory.
+_MEMORIES: dict[Span, tuple[Memory | None, ...]] = {
+    Span.GLOBAL_RUNS: (None,),
+    Span.GLOBAL_ROWS: (None,),
+    Span.STRIPS: (Memory.L1,),
+    Span.STRIPS_OF_SUMS: (Memory.L0C,),
+    Span.FRACTALS_READ: (Memory.L1,),
+    Span.FRACTALS_WRITTEN: (Memory.L0A, Memory.L0B),
+    Span.LEFT: (Memory.L0A,),
+    Span.RIGHT: (Memory.L0B,),
+    Span.SUMS: (Memory.L0C,),
+}
+_LOOSER_ALIGNMENTS = {Span.RESULTS: 1, Span.STRIPS_OF_SUMS: 2 * BLOCK_BYTES}
 
 
 @dataclass(frozen=True)
@@ -41,6 +76,7 @@ _SHORTS = frozenset({Element.INT16, Element.UINT16})
 _SHIFTED = _SHORTS | {Element.INT32, Element.UINT32}
 _MOVED = _FLOATS | _SHIFTED | {Element.BFLOAT16}
 _ALL = frozenset(Element)
+MULTIPLIED = _FLOATS | {Element.BFLOAT16, Element.INT8}
 
 _LANES, _SCALAR = Span.LANES, Span.SCALAR
 _COUNTED: dict[type, str] = {Count: "{name}({operands}, {count})"}
@@ -113,6 +149,41 @@ TABLE: dict[str, Row] = {
         (Span.RESULTS, _LANES),
         {Repeats: _REDUCE + ", ReduceOrder::ORDER_ONLY_VALUE)"},
     ),
+    "LoadMatrix": Row(
+        Pipe.MTE2,
+        MULTIPLIED,
+        (Span.STRIPS, Span.GLOBAL_ROWS),
+        {Matrix: "DataCopy({operands}, RowsIn({rows}, {columns}, {pitch}, {strip}))"},
+    ),
+    "LoadData": Row(
+        Pipe.MTE1,
+        MULTIPLIED,
+        (Span.FRACTALS_WRITTEN, Span.FRACTALS_READ),
+        {
+            Fractals: "LoadData({operands}, Fractals({count}, {source_stride}, {target_stride}))",
+            Squares: "LoadDataWithTranspose({operands}, "
+            "Squares({count}, {source_stride}, {target_stride}, {split}))",
+        },
+    ),
+    "Zero": Row(
+        Pipe.MTE1,
+        _MOVED,
+        (Span.FRACTALS_WRITTEN,),
+        {Fractals: "ZeroFractals({operands}, {count}, {target_stride})"},
+    ),
+    # Like FusedMulAdd, it may read its target.
+    "Mmad": Row(
+        Pipe.M,
+        MULTIPLIED,
+        (Span.SUMS, Span.LEFT, Span.RIGHT),
+        {Product: "Mmad({operands}, Sides({m}, {n}, {k}, {is_first}{paired}))"},
+    ),
+    "Fixpipe": Row(
+        Pipe.FIX,
+        _FLOATS | {Element.BFLOAT16, Element.INT32},
+        (Span.GLOBAL_ROWS, Span.STRIPS_OF_SUMS),
+        {Matrix: "Fixpipe({operands}, RowsOut({rows}, {columns}, {pitch}, {strip}{rounding}))"},
+    ),
 }
 
 
@@ -121,6 +192,14 @@ def spanned_views(instruction: Instruction) -> list[tuple[View, Span]]:
     operands = (instruction.target, *instruction.sources)
     pairs = zip(operands, TABLE[instruction.name].spans, strict=True)
     return [(operand, span) for operand, span in pairs if isinstance(operand, View)]
+
+
+def takes_its_turn(instruction: Instruction) -> bool:
+    """Whether it is a product so large that the hardware orders it after others that are."""
+    if not isinstance(shape := instruction.shape, Product):
+        return False
+    down, across = ((Expr.of(side).constant or 0) // FRACTAL_LINES for side in (shape.m, shape.n))
+    return max(shape.fewest, down * across) >= FRACTALS_IN_TURN
 
 
 def verify(instruction: Instruction) -> None:
@@ -143,15 +222,23 @@ def _problem(instruction: Instruction) -> str | None:
         if span is not Span.LANES_OR_SCALAR and isinstance(source, View) == (span is _SCALAR):
             return "a tensor stands where a scalar belongs, or the reverse"
     views = spanned_views(instruction)
-    element = next(view.element for view, span in views if span is not Span.BITS)
+    element = next(view.element for view, span in views if span not in (Span.BITS, Span.SUMS))
     if element not in row.elements:
         return f"the hardware has it for {', '.join(sorted(row.elements))}, not {element}"
     for view, span in views:
-        if isinstance(view.tensor, LocalTensor) == (span is Span.GLOBAL_RUNS):
+        memory = view.tensor.memory if isinstance(view.tensor, LocalTensor) else None
+        if memory not in _MEMORIES.get(span, (Memory.UB,)):
             return f"{view.tensor.name} is in the wrong memory"
-        start = (view.offset.constant or 0) * view.element.size
-        if start % BLOCK_BYTES and span not in (Span.GLOBAL_RUNS, Span.RESULTS):
-            return f"{view.tensor.name}[{view.offset}] does not start on {BLOCK_BYTES} bytes"
+        alignment = _LOOSER_ALIGNMENTS.get(span, memory.alignment if memory else 1)
+        if (view.offset.constant or 0) * view.element.size % alignment:
+            return f"{view.tensor.name}[{view.offset}] does not start on {alignment} bytes"
+    if isinstance(shape, Product):
+        sums = Element.INT32 if element is Element.INT8 else Element.FLOAT
+        if [view.element for view, _ in views] != [sums, element, element]:
+            return f"it multiplies two matrices of {element} into {sums}"
+    pitch = Expr.of(shape.pitch).constant if isinstance(shape, Matrix) else None
+    if row.pipe is Pipe.MTE2 and pitch and pitch > MAX_MATRIX_PITCH:
+        return f"its rows are at most {MAX_MATRIX_PITCH} elements apart"
     if isinstance(shape, Runs) and (shape.count.constant or 0) > MAX_RUNS:
         return f"one copy moves at most {MAX_RUNS} runs"
     if isinstance(shape, Repeats):

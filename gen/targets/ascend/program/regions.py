@@ -4,10 +4,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .....ir.expr import ZERO, Expr
-from ..hardware import BLOCK_BYTES, Pipe
+from .....ir.expr import ZERO, Expr, ExprLike
+from ..hardware import BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_LINES, Pipe
 from .instructions import TABLE, Span, spanned_views
-from .statements import Count, Instruction, Let, Repeats, Runs, Shape, Statement, Write
+from .statements import (
+    Count,
+    Fractals,
+    Instruction,
+    Let,
+    Matrix,
+    Product,
+    Repeats,
+    Runs,
+    Shape,
+    Squares,
+    Statement,
+    Write,
+)
 from .values import LocalTensor, Read, Scalar, Tensor, View, parts
 
 
@@ -73,7 +86,7 @@ def whole(tensor: LocalTensor) -> Region:
 def _regions(view: View, span: Span, shape: Shape, position: int) -> Iterator[Region]:
     size = view.element.size
 
-    def region(length: Expr | int, *steps: tuple[Expr | int, Expr | int], skip: int = 0) -> Region:
+    def region(length: ExprLike, *steps: tuple[ExprLike, ExprLike], skip: int = 0) -> Region:
         repeated = tuple((Expr.of(n), Expr.of(stride)) for n, stride in steps if n != 1)
         return Region(view.tensor, view.offset * size + skip, Expr.of(length), repeated)
 
@@ -92,6 +105,9 @@ def _regions(view: View, span: Span, shape: Shape, position: int) -> Iterator[Re
             if position == 0:  # A load fills its last block.
                 length = length.ceil_div(BLOCK_BYTES) * BLOCK_BYTES
             yield region(length, (shape.count, shape.local_pitch * size))
+        case Matrix() | Fractals() | Squares() | Product():
+            length, steps = _on_cube(shape, span, size)
+            yield region(length, *steps)
         case Repeats() if span is Span.RESULTS:
             yield region(size, (shape.times, shape.repeat_strides[position] * size))
         case Repeats() if span is Span.EIGHTS:
@@ -107,3 +123,28 @@ def _regions(view: View, span: Span, shape: Shape, position: int) -> Iterator[Re
                 yield region(BLOCK_BYTES, (full, stride), repeats)
             if rest:
                 yield region(rest, repeats, skip=full * stride)
+
+
+def _on_cube(
+    shape: Matrix | Fractals | Squares | Product, span: Span, size: int
+) -> tuple[Expr, list[tuple[ExprLike, ExprLike]]]:
+    """A region's length and steps."""
+    of, fractal = Expr.of, Expr.of(FRACTAL_BYTES)
+    if isinstance(shape, Matrix):
+        rows, columns = of(shape.rows), of(shape.columns)
+        if span is Span.GLOBAL_ROWS:
+            return columns * size, [(rows, of(shape.pitch) * size)]
+        line = BLOCK_BYTES if span is Span.STRIPS else FRACTAL_LINES * size
+        return rows * line, [(columns.ceil_div(line // size), of(shape.strip) * line)]
+    if isinstance(shape, Product):
+        down, across = (of(side).ceil_div(FRACTAL_LINES) for side in (shape.m, shape.n))
+        if span is Span.SUMS:
+            return fractal * down * across * 2, []
+        together = 2 if shape.paired and span is Span.LEFT else 1
+        along = of(shape.k).ceil_div(together * BLOCK_BYTES // size) * together
+        return fractal * along * (down if span is Span.LEFT else across), []
+    parts = 2 if isinstance(shape, Squares) and size != 2 else 1
+    if span is Span.FRACTALS_READ:
+        return fractal * parts, [(shape.count, fractal * parts * shape.source_stride)]
+    split = shape.split if isinstance(shape, Squares) else 0
+    return fractal, [(shape.count, fractal * shape.target_stride), (parts, fractal * split)]

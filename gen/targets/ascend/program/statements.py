@@ -1,12 +1,12 @@
-"""A kernel for one vector core, as a tree of statements."""
+"""A kernel for one core, as a tree of statements."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 
-from .....ir.expr import ONE, ZERO, Expr
-from ..hardware import BLOCK_BYTES, Element, Pipe, round_up
+from .....ir.expr import ONE, ZERO, Expr, ExprLike
+from ..hardware import BLOCK_BYTES, Core, Element, Memory, Pipe, round_up
 from .values import Buffer, GlobalTensor, LocalTensor, Queue, Scalar, Variable, View, parts
 
 CORE = Expr.of("GetBlockIdx()")
@@ -41,7 +41,54 @@ class Runs:
     lead: Expr = ZERO
 
 
-Shape = Count | Repeats | Runs
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """Rows `pitch` elements apart in global memory; on the chip, strips of `strip` rows each.
+
+    A strip is one block wide in L1, and 16 sums wide in L0C.
+    """
+
+    rows: ExprLike
+    columns: ExprLike
+    pitch: ExprLike
+    strip: ExprLike
+
+
+@dataclass(frozen=True, slots=True)
+class Fractals:
+    """`count` fractals. Strides are from start to start, in fractals."""
+
+    count: ExprLike
+    source_stride: ExprLike = 1
+    target_stride: ExprLike = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Squares:
+    """`count` squares, transposed. One of 8- or 32-bit elements is two fractals.
+
+    They are consecutive in the source, whose stride counts squares, and land `split` apart.
+    """
+
+    count: ExprLike
+    source_stride: ExprLike = 1
+    target_stride: ExprLike = 1
+    split: ExprLike = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    """An m by k matrix times a k by n one. The sums start from zero where `done` is 0."""
+
+    m: ExprLike
+    n: ExprLike
+    k: ExprLike
+    done: ExprLike = 0
+    paired: bool = False  # Whether the left matrix has its fractals along k in twos.
+    fewest: int = 0  # A promise that (m // 16) * (n // 16) is never less.
+
+
+Shape = Count | Repeats | Runs | Matrix | Fractals | Squares | Product
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,9 +245,22 @@ class Program:
         return names
 
     @property
-    def unified_bytes(self) -> int:
-        queued = sum(round_up(queue.nbytes, BLOCK_BYTES) * queue.slots for queue in self.queues)
-        return queued + sum(round_up(buffer.nbytes, BLOCK_BYTES) for buffer in self.buffers)
+    def reserved(self) -> dict[Memory, int]:
+        """The bytes of each memory that it uses at all."""
+        homes = [(queue.route.memory, queue.nbytes, queue.slots) for queue in self.queues]
+        homes += [(buffer.memory, buffer.nbytes, 1) for buffer in self.buffers]
+        totals = dict.fromkeys(Memory, 0)
+        for memory, nbytes, slots in homes:
+            totals[memory] += round_up(nbytes, BLOCK_BYTES) * slots
+        return {memory: total for memory, total in totals.items() if total}
+
+    @property
+    def fits(self) -> bool:
+        return all(total <= memory.nbytes for memory, total in self.reserved.items())
+
+    @property
+    def core(self) -> Core:
+        return next((memory.core for memory in self.reserved), Core.VECTOR)
 
     def __str__(self) -> str:
         from ..printing.statements import listing

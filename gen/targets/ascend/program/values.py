@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .....ir.expr import ZERO, Expr, ExprLike
-from ..hardware import Element, Route
+from ..hardware import Element, Memory, Route
 
 
 @dataclass(frozen=True, slots=True)
 class Buffer:
-    """A stretch of the unified buffer that synchronises nothing: a TBuf."""
+    """A stretch of on-chip memory that synchronises nothing: a TBuf."""
 
     name: str
     nbytes: int
+    memory: Memory = Memory.UB
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,11 +30,12 @@ class Queue:
 
 @dataclass(frozen=True, slots=True)
 class LocalTensor:
-    """Elements in the unified buffer. The statement that declares it says where."""
+    """Elements on the chip. The statement that declares it says where."""
 
     name: str
     element: Element
     length: int
+    memory: Memory = Memory.UB
 
     @property
     def nbytes(self) -> int:

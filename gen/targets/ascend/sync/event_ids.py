@@ -7,13 +7,16 @@ from ..hardware import EVENT_IDS, Pipe
 from ..program.statements import Flag, SetFlag, Statement, WaitFlag, rewrite, walk
 from ..program.values import Queue
 
+# CreateVecIndex fetches an id for itself, and a cube core's TPipe keeps three.
+_TAKEN = {(Pipe.S, Pipe.V): 1, (Pipe.M, Pipe.MTE1): 3}
+
 
 def spare_ids(setter: Pipe, waiter: Pipe, queues: Sequence[Queue]) -> int:
     """A queued tensor holds an id, and so does each freed buffer until it is used again."""
-    queued = sum(queue.route.value == (setter, waiter) for queue in queues)
-    freed = sum(queue.slots for queue in queues if queue.route.value == (waiter, setter))
-    borrowed = (setter, waiter) == (Pipe.S, Pipe.V)  # CreateVecIndex fetches one for itself.
-    return EVENT_IDS - queued - freed - borrowed
+    routes = [((queue.route.producer, queue.route.consumer), queue.slots) for queue in queues]
+    queued = sum(pipes == (setter, waiter) for pipes, _ in routes)
+    freed = sum(slots for pipes, slots in routes if pipes == (waiter, setter))
+    return EVENT_IDS - queued - freed - _TAKEN.get((setter, waiter), 0)
 
 
 def share_event_ids(body: tuple[Statement, ...], queues: Sequence[Queue]) -> tuple[Statement, ...]:
@@ -22,6 +25,12 @@ def share_event_ids(body: tuple[Statement, ...], queues: Sequence[Queue]) -> tup
     When none is free, a flag is instead set just before each of its waits, with an id kept for
     that purpose. This orders no less, and costs only some overlap between the pipes.
     """
+    for route in dict.fromkeys(queue.route for queue in queues):
+        if (spare := spare_ids(route.consumer, route.producer, queues)) < 0:
+            raise UnsupportedError(
+                f"each free buffer of a queue holds a {route.consumer}_{route.producer} event id, "
+                f"and the queues have {-spare} too many"
+            )
     stretches: dict[Flag, tuple[int, int]] = {}
     for position, statement in enumerate(walk(body)):
         if isinstance(statement, SetFlag | WaitFlag):

@@ -62,15 +62,10 @@ class Flow:
         """Whether the program is free of hazards. It stops at the first that is not mended."""
         self._mend, self._within_pipes = mend, within_pipes
         try:
-            self._block(self._outline.root, dict.fromkeys(Pipe, 0))
+            self._block(self._outline.root, dict.fromkeys(self._on_pipe, 0))
         except _Stop:
             return False
         return True
-
-    def conflict(self, first: Access, second: Access) -> bool:
-        """Whether the two must be ordered when they run in the same trip."""
-        is_rival = self._rivals[second.number] >> first.number & 1
-        return bool(is_rival) and self._overlaps(first, second, None)
 
     def _rivals_of(self, access: Access) -> int:
         outline = self._outline
@@ -79,6 +74,8 @@ class Flow:
             rivals &= outline.written
         if access.is_handover or access.pipe is Pipe.S:
             rivals &= ~outline.on_pipe[access.pipe]
+        if outline.in_turn >> access.number & 1:
+            rivals &= ~outline.in_turn
         return rivals * self._every_plane
 
     def _block(self, block: list[Node], state: State) -> State:
@@ -149,7 +146,7 @@ class Flow:
     def _step(self, statement: Statement, state: State) -> None:
         match statement:
             case Barrier(pipe=None):
-                state.update(dict.fromkeys(Pipe, 0))
+                state.update(dict.fromkeys(self._on_pipe, 0))
             case Barrier(pipe=Pipe() as pipe):
                 state[pipe] = self._beyond(state, pipe)
             case SetFlag(flag):
@@ -180,6 +177,6 @@ def _join(left: State, right: State) -> State:
     for own, other in ((left, right), (right, left)):
         unordered = 0
         for pipe in Pipe:
-            unordered |= other[pipe]
+            unordered |= other.get(pipe, 0)
         joined.update({key: bits | unordered for key, bits in own.items() if key not in other})
     return joined

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .....ir.expr import Expr
 from ..hardware import Pipe
-from ..program.instructions import TABLE
+from ..program.instructions import TABLE, takes_its_turn
 from ..program.regions import Effect, Region, effects, whole
 from ..program.statements import (
     Allocate,
@@ -74,7 +74,8 @@ class Outline:
         self.nodes: list[Node] = []
         self.accesses: list[Access] = []
         self.definitions: dict[str, Expr] = {}
-        self.on_pipe = dict.fromkeys(Pipe, 0)
+        self.on_pipe = dict.fromkeys(program.core.pipes, 0)
+        self.in_turn = 0  # The hardware orders these among themselves.
         self.in_memory: dict[str, int] = {}
         self.written = 0
         self._homes: dict[str, tuple[str, int]] = {}
@@ -121,6 +122,8 @@ class Outline:
         self.on_pipe[effect.pipe] |= bit
         self.in_memory[memory] = self.in_memory.get(memory, 0) | bit
         self.written |= bit if effect.writes else 0
+        if isinstance(node.statement, Instruction) and takes_its_turn(node.statement):
+            self.in_turn |= bit
 
 
 def _handover(statement: Statement, recycled: set[Queue]) -> Iterator[Effect]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from .....ir.expr import ZERO, Call, Expr, Factor
+from ..hardware import Memory
 from ..program.statements import For, Let
 from ..program.values import LocalTensor
 from .outline import Access, Node, Outline
@@ -34,19 +35,23 @@ class Overlaps:
         if key not in self._known:
             shared = [loop for loop in first.node.loops if loop in second.node.loops]
             fixed = shared[: shared.index(across)] if across else shared
-            is_local = isinstance(first.region.tensor, LocalTensor)
-            test = self._local if is_local else self._global
-            self._known[key] = test(
-                first, second, _loops(fixed), _loops([across] if across else [])
-            )
+            pair = first, second, _loops(fixed), _loops([across] if across else [])
+            tensor = first.region.tensor
+            if not isinstance(tensor, LocalTensor):
+                self._known[key] = self._as_intervals(*pair)
+            else:  # Sets of bytes lose a stride that is known only at run time.
+                varies = tensor == second.region.tensor and tensor.memory is not Memory.UB
+                self._known[key] = self._as_sets(*pair) and (
+                    not varies or self._as_intervals(*pair)
+                )
         return self._known[key]
 
     def _expand(self, value: Expr) -> Expr:
         return value.substitute(self._definitions)
 
-    # The unified buffer is small enough for sets of bytes, kept as the bits of an integer.
+    # The chip's memories are small enough for sets of bytes, kept as the bits of an integer.
 
-    def _local(self, first: Access, second: Access, fixed: list[For], across: list[For]) -> bool:
+    def _as_sets(self, first: Access, second: Access, fixed: list[For], across: list[For]) -> bool:
         if not self._reach(first) & self._reach(second):
             return False
         starts = [self._expand(access.region.start) for access in (first, second)]
@@ -125,7 +130,9 @@ class Overlaps:
 
     # Global memory is compared as intervals with symbolic ends.
 
-    def _global(self, first: Access, second: Access, fixed: list[For], across: list[For]) -> bool:
+    def _as_intervals(
+        self, first: Access, second: Access, fixed: list[For], across: list[For]
+    ) -> bool:
         early, late = (self._interval(access, fixed + across) for access in (first, second))
         if early is None or late is None:
             return True

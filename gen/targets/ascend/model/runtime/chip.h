@@ -31,6 +31,12 @@ struct Costs {
   double reduce_repeat = 7;
   double gather_repeat = 32;
   double vector_latency = 16;
+  double cube_start = 4;
+  double fractal_product = 1;
+  double float_fractal_product = 2;
+  double cube_latency = 16;
+  double l0a_bytes_per_cycle = 256;
+  double l0b_bytes_per_cycle = 128;
   double copy_start = 20;
   double copy_row = 4;
   double copy_latency = 300;
@@ -39,17 +45,26 @@ struct Costs {
 };
 constexpr Costs kCosts;
 
+enum CoreKind { kVectorCore = 1, kCubeCore = 2 };
+constexpr const char* NameOf(CoreKind kind) { return kind == kCubeCore ? "cube" : "vector"; }
+constexpr int kVectorCoresPerCube = 2;
+constexpr int kReservedCubeEvents = 3;  // a cube core's TPipe holds these M_MTE1 ids, raised
+
 struct PipeFacts {
   const char* name;
-  bool on_vector_core;
+  int kinds;       // of core that have it
   double latency;  // from leaving the pipe to being complete
 };
 
 // Indexed by pipe_t.
 constexpr PipeFacts kPipes[kPipeCount] = {
-    {"S", true, 0},     {"V", true, kCosts.vector_latency},  {"M", false, 0},
-    {"MTE1", false, 0}, {"MTE2", true, kCosts.copy_latency}, {"MTE3", true, kCosts.copy_latency},
-    {"FIX", false, 0},
+    {"S", kVectorCore | kCubeCore, 0},
+    {"V", kVectorCore, kCosts.vector_latency},
+    {"M", kCubeCore, kCosts.cube_latency},
+    {"MTE1", kCubeCore, kCosts.cube_latency},
+    {"MTE2", kVectorCore | kCubeCore, kCosts.copy_latency},
+    {"MTE3", kVectorCore | kCubeCore, kCosts.copy_latency},
+    {"FIX", kCubeCore, kCosts.copy_latency},
 };
 
 constexpr pipe_t SourceOf(HardEvent event) { return pipe_t(static_cast<int>(event) / kPipeCount); }
@@ -63,16 +78,25 @@ constexpr bool AutoSyncOrders(pipe_t earlier, pipe_t later) {
   return earlier == PIPE_S || later == PIPE_S || (earlier == PIPE_V && later == PIPE_V);
 }
 
-enum MemoryId { kUnifiedBuffer, kMemoryCount, kNoMemory = kMemoryCount };
+enum MemoryId { kUnifiedBuffer, kL1, kL0A, kL0B, kL0C, kMemoryCount, kNoMemory = kMemoryCount };
 
 struct MemoryFacts {
   const char* name;
   int64_t bytes;
+  CoreKind kind;
+  int pipes;  // a bit for each that can reach it
 };
-constexpr MemoryFacts kMemories[kMemoryCount] = {{"UB", 192 * 1024}};
+constexpr MemoryFacts kMemories[kMemoryCount] = {
+    {"UB", 192 * 1024, kVectorCore, 1 << PIPE_S | 1 << PIPE_V | 1 << PIPE_MTE2 | 1 << PIPE_MTE3},
+    {"L1", 512 * 1024 - 128, kCubeCore, 1 << PIPE_MTE1 | 1 << PIPE_MTE2 | 1 << PIPE_MTE3},
+    {"L0A", 64 * 1024, kCubeCore, 1 << PIPE_MTE1 | 1 << PIPE_M},
+    {"L0B", 64 * 1024, kCubeCore, 1 << PIPE_MTE1 | 1 << PIPE_M},
+    {"L0C", 128 * 1024, kCubeCore, 1 << PIPE_M | 1 << PIPE_FIX},
+};
 
 // Indexed by TPosition.
-constexpr MemoryId kMemoryAt[] = {kNoMemory, kUnifiedBuffer, kUnifiedBuffer, kUnifiedBuffer};
+constexpr MemoryId kMemoryAt[] = {
+    kNoMemory, kUnifiedBuffer, kUnifiedBuffer, kUnifiedBuffer, kL1, kL1, kL0A, kL0B, kL0C};
 
 // A queue's events depend on its positions alone, not on what touches its buffers.
 struct QueueFacts {
@@ -83,6 +107,11 @@ constexpr QueueFacts kQueues[] = {
     {TPosition::GM, TPosition::VECIN, TPosition::VECIN, PIPE_MTE2, PIPE_V},
     {TPosition::VECOUT, TPosition::GM, TPosition::VECOUT, PIPE_V, PIPE_MTE3},
     {TPosition::VECIN, TPosition::VECOUT, TPosition::VECIN, PIPE_MTE2, PIPE_MTE3},
+    {TPosition::GM, TPosition::A1, TPosition::A1, PIPE_MTE2, PIPE_MTE1},
+    {TPosition::GM, TPosition::B1, TPosition::B1, PIPE_MTE2, PIPE_MTE1},
+    {TPosition::A1, TPosition::A2, TPosition::A2, PIPE_MTE1, PIPE_M},
+    {TPosition::B1, TPosition::B2, TPosition::B2, PIPE_MTE1, PIPE_M},
+    {TPosition::CO1, TPosition::GM, TPosition::CO1, PIPE_M, PIPE_FIX},
 };
 
 struct TypeFacts {

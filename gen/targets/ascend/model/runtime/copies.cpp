@@ -1,4 +1,5 @@
-// Copies between global memory and UB, and single elements read or written by the scalar pipe.
+// Copies between global memory and the chip, and single elements read or written by the scalar
+// pipe.
 #include <algorithm>
 #include <cstring>
 
@@ -71,28 +72,6 @@ Strided TouchGlobalRows(pipe_t pipe, Direction direction, const GlobalRef& tenso
   return strided;
 }
 
-void MoveBytes(Memory& to, int64_t to_address, const Memory& from, int64_t from_address,
-               int64_t bytes) {
-  memmove(to.data + to_address, from.data + from_address, bytes);
-  if (from.taint.empty()) {
-    memset(&to.taint[to_address], 0, bytes);
-  } else {
-    memmove(&to.taint[to_address], &from.taint[from_address], bytes);
-  }
-}
-
-int64_t FirstTainted(const Memory& memory, int64_t address, int64_t bytes) {
-  if (memory.taint.empty()) return -1;
-  const uint8_t* taint = &memory.taint[address];
-  if (!taint[0] && !memcmp(taint, taint + 1, bytes - 1)) return -1;
-  return std::find_if(taint, taint + bytes, [](uint8_t bits) { return bits != 0; }) - taint;
-}
-
-void IssueCopy(pipe_t pipe, int64_t rows, int64_t bytes) {
-  const double row = RoundUp(bytes, kBlockBytes) / core->block.bytes_per_cycle;
-  core->pipeline.Issue(pipe, kCosts.copy_start + rows * std::max(row, kCosts.copy_row));
-}
-
 // Fills what lies around a loaded row, of which `data` is the part that came from global memory.
 void PadRow(Memory& memory, Range row, Range data, int size, const Padding& padding) {
   const auto value = padding.has_value ? std::optional(padding.value) : core->padding_value;
@@ -100,7 +79,7 @@ void PadRow(Memory& memory, Range row, Range data, int size, const Padding& padd
     for (int64_t address = side.begin; address < side.end; address += size) {
       if (padding.left == 0 && padding.right == 0) {
         // Without explicit padding the hardware repeats the row's first element.
-        MoveBytes(memory, address, memory, data.begin, size);
+        memory.Copy(address, memory, data.begin, size);
       } else {
         const uint64_t bits = value.value_or(~uint64_t{0});
         memcpy(memory.data + address, &bits, size);
@@ -111,17 +90,12 @@ void PadRow(Memory& memory, Range row, Range data, int size, const Padding& padd
 }
 
 uint64_t ReadElement(const Memory& memory, int64_t address, int size) {
-  if (FirstTainted(memory, address, size) >= 0) {
+  if (memory.FirstTainted(address, size) >= 0) {
     Fault("uninitialised data", "reads it from byte %ld of %s", address, memory.name.c_str());
   }
   uint64_t bits = 0;
   memcpy(&bits, memory.data + address, size);
   return bits;
-}
-
-void WriteElement(Memory& memory, int64_t address, int size, uint64_t bits) {
-  memcpy(memory.data + address, &bits, size);
-  memset(&memory.taint[address], 0, size);
 }
 
 void AccessThroughCache(const GlobalRef& element, Direction direction) {
@@ -173,10 +147,10 @@ void CopyIn(Call call, const LocalRef& dst, const GlobalRef& src, Rows rows, Pad
   const Memory& global = Resolve(src).buffer;
   for (int64_t row = 0; row < rows.count; ++row) {
     const int64_t start = to.Row(row) + padding.left * size;
-    MoveBytes(local, start, global, from.Row(row), bytes);
+    local.Copy(start, global, from.Row(row), bytes);
     PadRow(local, {to.Row(row), to.Row(row) + padded}, {start, start + bytes}, size, padding);
   }
-  IssueCopy(PIPE_MTE2, rows.count, bytes);
+  core->IssueCopy(PIPE_MTE2, rows.count, bytes);
 }
 
 void CopyOut(Call call, const GlobalRef& dst, const LocalRef& src, Rows rows) {
@@ -191,17 +165,10 @@ void CopyOut(Call call, const GlobalRef& dst, const LocalRef& src, Rows rows) {
   const Memory& local = core->MemoryOf(src);
   GlobalBuffer& global = Resolve(dst).buffer;
   for (int64_t row = 0; row < rows.count; ++row) {
-    // Scratch may hold a tile's padding: the taint follows it there and back.
-    const int64_t tainted =
-        global.role == Role::kScratch ? -1 : FirstTainted(local, from.Row(row), bytes);
-    if (tainted >= 0) {
-      Fault("uninitialised data", "stores it to byte %ld of %s, from byte %ld of %s",
-            to.Row(row) + tainted, global.name.c_str(), from.Row(row) + tainted,
-            local.name.c_str());
-    }
-    MoveBytes(global, to.Row(row), local, from.Row(row), bytes);
+    global.RequireStorable(to.Row(row), local, from.Row(row), bytes);
+    global.Copy(to.Row(row), local, from.Row(row), bytes);
   }
-  IssueCopy(PIPE_MTE3, rows.count, bytes);
+  core->IssueCopy(PIPE_MTE3, rows.count, bytes);
 }
 
 void CopyLocal(Call call, const LocalRef& dst, const LocalRef& src, Rows rows) {
@@ -219,7 +186,7 @@ void CopyLocal(Call call, const LocalRef& dst, const LocalRef& src, Rows rows) {
     Fault("illegal aliasing", "has a destination that partly overlaps its source");
   }
   for (int64_t row = 0; row < rows.count; ++row)
-    MoveBytes(core->ub(), to.Row(row), core->ub(), from.Row(row), bytes);
+    core->ub().Copy(to.Row(row), core->ub(), from.Row(row), bytes);
   core->pipeline.Issue(
       PIPE_V, kCosts.vector_start + rows.count * DivideUp(bytes, kRepeatBytes) * kCosts.repeat);
 }
@@ -228,7 +195,7 @@ uint64_t ReadLocal(Call call, const LocalRef& element) {
   whereabouts.call = call;
   const Memory& memory = AccessLocalElement(element, kRead);
   const int size = SizeOf(element.dtype);
-  if (FirstTainted(memory, element.address, size) < 0) {
+  if (memory.FirstTainted(element.address, size) < 0) {
     return ReadElement(memory, element.address, size);
   }
   uninitialised_read = {call, element.address};
@@ -238,7 +205,7 @@ uint64_t ReadLocal(Call call, const LocalRef& element) {
 void WriteLocal(Call call, const LocalRef& element, uint64_t bits) {
   whereabouts.call = call;
   Memory& memory = AccessLocalElement(element, kWrite);
-  WriteElement(memory, element.address, SizeOf(element.dtype), bits);
+  memory.Write(element.address, SizeOf(element.dtype), bits);
   if (uninitialised_read) memset(&memory.taint[element.address], 0xff, SizeOf(element.dtype));
   uninitialised_read.reset();
 }
@@ -254,7 +221,7 @@ void WriteGlobal(Call call, const GlobalRef& element, uint64_t bits) {
   Enter(call);
   AccessThroughCache(element, kWrite);
   const auto [buffer, address] = Resolve(element);
-  WriteElement(buffer, address, SizeOf(element.dtype), bits);
+  buffer.Write(address, SizeOf(element.dtype), bits);
 }
 
 void CleanScalarCache(Call call, const GlobalRef& element, bool every_line) {

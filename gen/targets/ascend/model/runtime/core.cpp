@@ -6,6 +6,7 @@ namespace ascend_model {
 
 int64_t BlockIndex() { return core->block.index; }
 int64_t BlockCount() { return core->block.count; }
+bool OnCubeCore() { return core->block.kind == kCubeCore; }
 
 Core::Core(const Block& to_run, double start)
     : block(to_run), pipeline(to_run.core, start, to_run.auto_sync) {
@@ -13,6 +14,7 @@ Core::Core(const Block& to_run, double start)
     LocalMemory& memory = memories[id];
     memory.name = kMemories[id].name;
     memory.size = kMemories[id].bytes;
+    if (kMemories[id].kind != block.kind) continue;
     memory.storage.assign(memory.size, 0xff);
     memory.taint.assign(memory.size, 0xff);
     memory.data = memory.storage.data();
@@ -36,6 +38,12 @@ double Core::Finish() {
 LocalMemory& Core::MemoryOf(const LocalRef& tensor) {
   const MemoryId id = kMemoryAt[static_cast<int>(tensor.position)];
   if (id == kNoMemory) Fault("unbound tensor", "uses a LocalTensor or TBuf that has no buffer");
+  if (kMemories[id].kind != block.kind) {
+    Fault("wrong core",
+          "uses %s, which a %s core lacks; __cube__ or KERNEL_TYPE_AIC_ONLY marks a kernel for the "
+          "cube cores",
+          kMemories[id].name, NameOf(block.kind));
+  }
   return memories[id];
 }
 
@@ -63,7 +71,11 @@ void Core::Touch(pipe_t pipe, Direction direction, const LocalRef& tensor,
                  const Footprint& footprint, int64_t alignment) {
   if (footprint.ranges().empty()) return;
   RequireInside(tensor, footprint.hull(), direction, alignment);
-  Memory& memory = MemoryOf(tensor);
+  LocalMemory& memory = MemoryOf(tensor);
+  if (!(kMemories[&memory - memories].pipes >> pipe & 1)) {
+    Fault("wrong memory", "runs on %s, which cannot reach %s", kPipes[pipe].name,
+          memory.name.c_str());
+  }
   const Access access = NextAccess(pipe, direction);
   for (Range range : footprint.ranges()) memory.Record(range, access);
 }
@@ -89,6 +101,11 @@ void Core::Touch(pipe_t pipe, Direction direction, const GlobalRef& tensor,
   }
   const Access access = NextAccess(pipe, direction);
   for (Range range : footprint.ranges()) buffer.Record(range, access);
+}
+
+void Core::IssueCopy(pipe_t pipe, int64_t rows, int64_t bytes) {
+  const double row = RoundUp(bytes, kBlockBytes) / block.bytes_per_cycle;
+  pipeline.Issue(pipe, kCosts.copy_start + rows * std::max(row, kCosts.copy_row));
 }
 
 }  // namespace ascend_model

@@ -12,6 +12,7 @@ namespace ascend_model {
 
 struct Block {
   int64_t index, count;
+  CoreKind kind;
   int core;
   double bytes_per_cycle;  // of each copy pipe
   bool auto_sync;
@@ -67,6 +68,7 @@ struct Core {
   Access NextAccess(pipe_t pipe, Direction direction) const {
     return {whereabouts.call, block.index, pipeline.NextNumber(pipe), pipe, direction};
   }
+  void IssueCopy(pipe_t pipe, int64_t rows, int64_t bytes);
   // A set and wait on a fetched id, as some API calls contain.
   void BuiltInSync(HardEvent event);
 

@@ -22,7 +22,7 @@ std::string Describe(const Call& call);
 void ReportCrashes();
 
 // Taint cannot follow a value through the kernel's own C++. So a GetValue of uninitialised bytes
-// passes it on to the next SetValue of a local tensor, and is a fault if any other call comes first.
+// passes it on to the next SetValue of a local tensor, and is a fault if another call comes first.
 struct UninitialisedRead {
   Call call;
   int64_t address;

@@ -2,7 +2,7 @@
 //
 //   options CORES AUTO_SYNC TRACE
 //   buffer ROLE BYTES NAME               its contents are the file named by its number
-//   launch KERNEL BLOCKS COUNT           then COUNT arguments: "b NUMBER" or "i INTEGER"
+//   launch KERNEL ON_CUBE BLOCKS COUNT   then COUNT arguments: "b NUMBER" or "i INTEGER"
 //
 // It writes report.json, and trace.json if asked. A fault goes to standard error.
 #include <dlfcn.h>
@@ -23,9 +23,12 @@ namespace ascend_model {
 namespace {
 
 struct Job {
+  int CubeCores() const { return DivideUp(cores, kVectorCoresPerCube); }
+
   void* library;
   int cores = 1;
   int auto_sync = 0;
+  int kinds = 0;  // of core, that the launches used
   double cycles = 0;
   double core_cycles = 0;  // each launch's time, times the cores that it used
 };
@@ -41,12 +44,14 @@ void ReadOptions(Job& job) {
   totals.trace = fopen("trace.json", "w");
   if (!totals.trace) Fault("bad job", "cannot write the trace: %s", strerror(errno));
   fputs(R"({"displayTimeUnit":"ns","traceEvents":[)", totals.trace);
-  for (int index = 0; index < job.cores; ++index) {
+  // Cube cores are numbered after the vector cores.
+  for (int index = 0; index < job.cores + job.CubeCores(); ++index) {
+    const CoreKind kind = index < job.cores ? kVectorCore : kCubeCore;
     fprintf(totals.trace,
-            R"(%s{"name":"process_name","ph":"M","pid":%d,"args":{"name":"core %d"}})",
-            index ? ",\n" : "\n", index, index);
+            R"(%s{"name":"process_name","ph":"M","pid":%d,"args":{"name":"%s core %d"}})",
+            index ? ",\n" : "\n", index, NameOf(kind), index % job.cores);
     for (int pipe = 0; pipe < kPipeCount; ++pipe) {
-      if (!kPipes[pipe].on_vector_core) continue;
+      if (!(kPipes[pipe].kinds & kind)) continue;
       fprintf(totals.trace,
               ",\n"
               R"({"name":"thread_name","ph":"M","pid":%d,"tid":%d,"args":{"name":"%s"}})",
@@ -104,23 +109,27 @@ std::vector<uint64_t> ReadArguments(const char* kernel, const Entry& entry, int 
 void RunLaunch(Job& job) {
   char kernel[1024];
   int64_t blocks;
-  int count;
-  RequireFields(scanf("%1023s %" SCNd64 " %d", kernel, &blocks, &count), 3);
+  int on_cube, count;
+  RequireFields(scanf("%1023s %d %" SCNd64 " %d", kernel, &on_cube, &blocks, &count), 4);
   const auto* entry = static_cast<const Entry*>(
       dlsym(job.library, (std::string("ascend_model_entry_") + kernel).c_str()));
   if (!entry) Fault("bad launch", "there is no kernel %s", kernel);
   const std::vector<uint64_t> arguments = ReadArguments(kernel, *entry, count);
   if (blocks == 0) return;
 
-  const int cores = std::min<int64_t>(blocks, job.cores);
+  const CoreKind kind = on_cube ? kCubeCore : kVectorCore;
+  job.kinds |= kind;
+  const int cores = std::min<int64_t>(blocks, on_cube ? job.CubeCores() : job.cores);
   const double bandwidth =
       std::min(kCosts.pipe_bytes_per_cycle, kCosts.chip_bytes_per_cycle / cores);
   std::vector<double> clocks(cores, job.cycles);
   for (int64_t index = 0; index < blocks; ++index) {
     const int place = index % cores;
     whereabouts = {kernel, index};
-    const auto running = std::make_unique<Core>(
-        Block{index, blocks, place, bandwidth, job.auto_sync != 0}, clocks[place]);
+    const auto running =
+        std::make_unique<Core>(Block{index, blocks, kind, on_cube * job.cores + place, bandwidth,
+                                     job.auto_sync && !on_cube},
+                               clocks[place]);
     core = running.get();
     entry->run(arguments.data());
     clocks[place] = core->Finish();
@@ -147,10 +156,13 @@ void RequireOutputsWritten() {
 void WriteReport(const Job& job) {
   FILE* file = fopen("report.json", "w");
   if (!file) Fault("bad job", "cannot write the report: %s", strerror(errno));
-  fprintf(file, R"({"microseconds":%.9g,"ub_bytes":%ld,"busy":{)",
-          job.cycles / kCosts.cycles_per_microsecond, totals.bytes_used[kUnifiedBuffer]);
+  fprintf(file, R"({"microseconds":%.9g,"reserved":{)", job.cycles / kCosts.cycles_per_microsecond);
+  for (int id = 0; id < kMemoryCount; ++id) {
+    fprintf(file, R"(%s"%s":%ld)", id ? "," : "", kMemories[id].name, totals.bytes_used[id]);
+  }
+  fputs(R"(},"busy":{)", file);
   for (int pipe = 0; pipe < kPipeCount; ++pipe) {
-    if (!kPipes[pipe].on_vector_core) continue;
+    if (!(kPipes[pipe].kinds & job.kinds)) continue;
     fprintf(file, R"(%s"%s":%.6f)", pipe ? "," : "", kPipes[pipe].name,
             job.core_cycles ? totals.busy[pipe] / job.core_cycles : 0);
   }

@@ -1,6 +1,7 @@
 #include "memory.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core.h"
 
@@ -36,7 +37,7 @@ void Memory::RequireOrdered(const Access& earlier, const Access& later, int64_t 
               : "");
   }
   const bool same_pipe = earlier.pipe == later.pipe;
-  if (same_pipe && earlier.number == later.number) return;
+  if (same_pipe && (earlier.number == later.number || (earlier.in_turn && later.in_turn))) return;
   if (core->pipeline.Completed(earlier.pipe, earlier.number, later.pipe)) return;
   if (core->block.auto_sync && AutoSyncOrders(earlier.pipe, later.pipe)) {
     core->pipeline.Order(earlier.pipe, later.pipe);
@@ -76,6 +77,35 @@ void Memory::Record(Range range, const Access& access) {
     first->second.end = range.end;
     first->second.accesses.assign(1, access);
   }
+}
+
+void Memory::Copy(int64_t address, const Memory& source, int64_t source_address, int64_t bytes) {
+  memmove(data + address, source.data + source_address, bytes);
+  if (source.taint.empty()) {
+    memset(&taint[address], 0, bytes);
+  } else {
+    memmove(&taint[address], &source.taint[source_address], bytes);
+  }
+}
+
+void Memory::Write(int64_t address, int bytes, uint64_t bits) {
+  memcpy(data + address, &bits, bytes);
+  memset(&taint[address], 0, bytes);
+}
+
+int64_t Memory::FirstTainted(int64_t address, int64_t bytes) const {
+  if (taint.empty()) return -1;
+  const uint8_t* first = &taint[address];
+  if (!first[0] && !memcmp(first, first + 1, bytes - 1)) return -1;
+  return std::find_if(first, first + bytes, [](uint8_t bits) { return bits != 0; }) - first;
+}
+
+void GlobalBuffer::RequireStorable(int64_t address, const Memory& source, int64_t source_address,
+                                   int64_t bytes) const {
+  const int64_t tainted = role == Role::kScratch ? -1 : source.FirstTainted(source_address, bytes);
+  if (tainted < 0) return;
+  Fault("uninitialised data", "stores it to byte %ld of %s, from byte %ld of %s", address + tainted,
+        name.c_str(), source_address + tainted, source.name.c_str());
 }
 
 GlobalPlace Resolve(const GlobalRef& tensor) {

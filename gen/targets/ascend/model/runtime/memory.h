@@ -49,12 +49,18 @@ struct Access {
   int64_t number;  // of the instruction on its pipe
   pipe_t pipe;
   Direction direction;
+  bool in_turn = false;  // the hardware orders two such accesses of one pipe
 };
 
 struct Memory {
   // Faults unless every earlier access that conflicts with this one is ordered before it.
   void Record(Range range, const Access& access);
   void ForgetAccesses() { history_.clear(); }
+
+  void Copy(int64_t address, const Memory& source, int64_t source_address, int64_t bytes);
+  void Write(int64_t address, int bytes, uint64_t bits);
+  // How far past `address` the first uninitialised byte lies, or -1.
+  int64_t FirstTainted(int64_t address, int64_t bytes) const;
 
   std::string name;
   int64_t size = 0;
@@ -78,6 +84,10 @@ struct Memory {
 enum class Role : char { kInput = 'i', kOutput = 'o', kScratch = 's', kUpdated = 'u' };
 
 struct GlobalBuffer : Memory {
+  // Faults if the bytes are uninitialised, unless this is scratch, which may hold a tile's padding.
+  void RequireStorable(int64_t address, const Memory& source, int64_t source_address,
+                       int64_t bytes) const;
+
   Role role;
 };
 inline std::vector<GlobalBuffer> global_buffers;

@@ -12,8 +12,15 @@ void RequirePipe() {
 
 EventPool& PoolOf(HardEvent event) { return core->event_pools[static_cast<int>(event)]; }
 
+void RequireEvent(HardEvent event) {
+  if (kPipes[SourceOf(event)].kinds & kPipes[TargetOf(event)].kinds & core->block.kind) return;
+  Fault("wrong core", "uses %s, which a %s core lacks", NameOf(event).c_str(),
+        NameOf(core->block.kind));
+}
+
 int LowestFreeId(HardEvent event) {
   RequirePipe();
+  RequireEvent(event);
   for (int id = 0; id < kEventIds; ++id) {
     if (!(PoolOf(event).taken >> id & 1)) return id;
   }
@@ -24,6 +31,7 @@ int LowestFreeId(HardEvent event) {
 }
 
 void RequireUsableId(HardEvent event, int id) {
+  RequireEvent(event);
   RequireRange("event id", id, 0, kEventIds - 1);
   if (id >= kHandManagedEventIds && !(PoolOf(event).ever_given >> id & 1)) {
     Fault("reserved event id", "uses id %d; ids chosen by hand end at %d", id,
@@ -85,6 +93,9 @@ void OpenPipe(Call call) {
   Enter(call);
   if (core->has_pipe) Fault("second TPipe", "is made while another is live");
   core->has_pipe = true;
+  for (int id = 0; OnCubeCore() && id < kReservedCubeEvents; ++id) {
+    core->pipeline.Set(HardEvent::M_MTE1, TakeEventId(call, HardEvent::M_MTE1, true), kBuiltInPair);
+  }
 }
 
 void ClosePipe(Call call) {
@@ -97,6 +108,8 @@ void ClosePipe(Call call) {
     if (core->queues[handle].open) FreeEvents(call, handle);
     core->queues[handle].open = false;
   }
+  for (int id = 0; OnCubeCore() && id < kReservedCubeEvents; ++id)
+    AwaitFlag(call, HardEvent::M_MTE1, id);
   core->pipeline.Drain();
   core->has_pipe = false;
   core->buffer_count = 0;
@@ -254,8 +267,9 @@ void Barrier(Call call, pipe_t pipe) {
   ++totals.syncs[pipe == PIPE_ALL ? kAllBarrier : kPipeBarrier];
   if (pipe == PIPE_ALL) {
     core->pipeline.Drain();
-  } else if (pipe == PIPE_S || !kPipes[pipe].on_vector_core) {
-    Fault("illegal barrier", "cannot take PIPE_%s on a vector core", kPipes[pipe].name);
+  } else if (pipe == PIPE_S || !(kPipes[pipe].kinds & core->block.kind)) {
+    Fault("illegal barrier", "cannot take PIPE_%s on a %s core", kPipes[pipe].name,
+          NameOf(core->block.kind));
   } else {
     core->pipeline.Order(pipe, pipe);
   }

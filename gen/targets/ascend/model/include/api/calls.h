@@ -118,6 +118,7 @@ struct Padding {
 
 int64_t BlockIndex();
 int64_t BlockCount();
+bool OnCubeCore();
 
 void OpenPipe(Call call);
 void ClosePipe(Call call);

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 enum pipe_t { PIPE_S, PIPE_V, PIPE_M, PIPE_MTE1, PIPE_MTE2, PIPE_MTE3, PIPE_FIX, PIPE_ALL };
+enum QuantMode_t { NoQuant, F322F16, F322BF16 };
 enum event_t : int32_t {
   EVENT_ID0,
   EVENT_ID1,
@@ -38,10 +39,24 @@ enum class HardEvent : uint8_t {
   MTE3_S = ascend_model::EventCode(PIPE_MTE3, PIPE_S),
   MTE3_V = ascend_model::EventCode(PIPE_MTE3, PIPE_V),
   MTE3_MTE2 = ascend_model::EventCode(PIPE_MTE3, PIPE_MTE2),
+  MTE2_MTE1 = ascend_model::EventCode(PIPE_MTE2, PIPE_MTE1),
+  MTE1_MTE2 = ascend_model::EventCode(PIPE_MTE1, PIPE_MTE2),
+  MTE1_M = ascend_model::EventCode(PIPE_MTE1, PIPE_M),
+  M_MTE1 = ascend_model::EventCode(PIPE_M, PIPE_MTE1),
+  M_FIX = ascend_model::EventCode(PIPE_M, PIPE_FIX),
+  FIX_M = ascend_model::EventCode(PIPE_FIX, PIPE_M),
+  MTE2_M = ascend_model::EventCode(PIPE_MTE2, PIPE_M),
+  M_MTE2 = ascend_model::EventCode(PIPE_M, PIPE_MTE2),
+  MTE1_FIX = ascend_model::EventCode(PIPE_MTE1, PIPE_FIX),
+  FIX_MTE1 = ascend_model::EventCode(PIPE_FIX, PIPE_MTE1),
+  MTE2_FIX = ascend_model::EventCode(PIPE_MTE2, PIPE_FIX),
+  FIX_MTE2 = ascend_model::EventCode(PIPE_FIX, PIPE_MTE2),
+  MTE1_MTE3 = ascend_model::EventCode(PIPE_MTE1, PIPE_MTE3),
+  MTE3_MTE1 = ascend_model::EventCode(PIPE_MTE3, PIPE_MTE1),
 };
 
-enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC };
-enum class Hardware : uint8_t { UB };
+enum class TPosition : uint8_t { GM, VECIN, VECOUT, VECCALC, A1, B1, A2, B2, CO1 };
+enum class Hardware : uint8_t { UB, L1, L0A, L0B, L0C };
 using QuePosition = TPosition;
 using TEventID = int8_t;
 
@@ -67,6 +82,7 @@ enum class MaskMode : uint8_t { NORMAL, COUNTER };
 enum class CacheLine : uint8_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum class DcciDst : uint8_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
 
+constexpr int32_t BLOCK_CUBE = 16;
 constexpr uint16_t ONE_BLK_SIZE = 32;
 constexpr uint16_t ONE_REPEAT_BYTE_SIZE = 256;
 constexpr uint8_t MAX_REPEAT_TIMES = 255;

@@ -66,10 +66,18 @@ class TQueBind {
   int queue_ = -1;
 };
 
+constexpr TPosition FilledFrom(TPosition position) {
+  using P = TPosition;
+  if (position == P::VECIN || position == P::A1 || position == P::B1) return P::GM;
+  return position == P::A2 ? P::A1 : position == P::B2 ? P::B1 : position;
+}
+
+constexpr TPosition EmptiedTo(TPosition position) {
+  return position == TPosition::VECOUT || position == TPosition::CO1 ? TPosition::GM : position;
+}
+
 template <TPosition position, int32_t depth, auto mask = 0>
-class TQue
-    : public TQueBind<position == TPosition::VECIN ? TPosition::GM : position,
-                      position == TPosition::VECOUT ? TPosition::GM : position, depth, mask> {};
+class TQue : public TQueBind<FilledFrom(position), EmptiedTo(position), depth, mask> {};
 
 template <TPosition position = TPosition::VECCALC>
 class TBuf {

@@ -62,7 +62,9 @@ class LocalMemAllocator {
   }
   template <typename T>
   LocalTensor<T> Alloc(uint32_t count, ASCEND_MODEL_SITE) {
-    return Alloc<TPosition::VECCALC, T>(count, site);
+    using P = TPosition;
+    constexpr P kPositions[] = {P::VECCALC, P::A1, P::A2, P::B2, P::CO1};  // indexed by Hardware
+    return Alloc<kPositions[static_cast<int>(memory)], T>(count, site);
   }
   template <typename T, uint32_t count>
   LocalTensor<T> Alloc(ASCEND_MODEL_SITE) {
