@@ -17,14 +17,18 @@ if TYPE_CHECKING:
     from .running.simulation import Simulation
 
 
-def _lower(
-    graph: Graph, target: str, arch: str | None, fusion: FusionOptions | None
-) -> tuple[Compilation, Target]:
+def require_graph(graph: object) -> None:
     if not isinstance(graph, Graph):
         raise ArgumentError(
             f"expected a Graph, not {type(graph).__name__}; "
             "get one from codegen.load, codegen.from_torch or Builder.build"
         )
+
+
+def _lower(
+    graph: Graph, target: str, arch: str | None, fusion: FusionOptions | None
+) -> tuple[Compilation, Target]:
+    require_graph(graph)
     chosen = find_target(target, arch)
     return lower(graph, chosen, fusion), chosen
 
@@ -39,6 +43,11 @@ def emit(
 
 def check(bundle: Bundle) -> list[Compiled]:
     """Compiles each kernel with the target's real tools. Raises CheckError if one is rejected."""
+    if not isinstance(bundle, Bundle):
+        raise ArgumentError(
+            f"expected a Bundle, not {type(bundle).__name__}; "
+            "get one from codegen.emit or codegen.read_bundle"
+        )
     manifest = bundle.manifest
     return find_target(manifest.target, manifest.arch).check(manifest, bundle.files)
 
@@ -63,6 +72,7 @@ def compile(
     """A function that runs the kernels on this machine's GPU, given tensors that are there."""
     from .running.device import load_launcher, require_gpu
 
+    require_graph(graph)
     find_target(target, arch)
     present = require_gpu(target)
     if arch is not None and arch.lower() != present:

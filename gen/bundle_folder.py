@@ -31,6 +31,8 @@ def _read_manifest(folder: Path) -> Manifest:
 
 def _owned_files(folder: Path) -> list[str]:
     """What an earlier `write_bundle` put there."""
+    if folder.exists() and not folder.is_dir():
+        raise ArgumentError(f"{folder} is a file; the output must be a folder")
     return [*_read_manifest(folder).files, MANIFEST] if (folder / MANIFEST).exists() else []
 
 
@@ -57,8 +59,6 @@ def write_bundle(bundle: Bundle, folder: str | os.PathLike[str]) -> None:
     Everything is written aside first, so a full disk leaves the old bundle as it was.
     """
     folder, contents = Path(folder), bundle.contents
-    if folder.exists() and not folder.is_dir():
-        raise ArgumentError(f"{folder} is a file; the output must be a folder")
     owned = _owned_files(folder)
     for name, content in contents.items():
         path = folder / name
@@ -66,10 +66,13 @@ def write_bundle(bundle: Bundle, folder: str | os.PathLike[str]) -> None:
             raise ArgumentError(
                 f"{path} is not from an earlier bundle; move it or choose another folder"
             )
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".codegen-", dir=folder) as aside:
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir():
+        raise ArgumentError(f"{folder} cannot be made: {existing} is a file")
+    with tempfile.TemporaryDirectory(prefix=".codegen-", dir=existing) as aside:
         for name, content in contents.items():
             Path(aside, name).write_bytes(content)
+        folder.mkdir(parents=True, exist_ok=True)
         for name in sorted(contents, key=lambda name: name == MANIFEST):
             os.replace(Path(aside, name), folder / name)
     for name in owned:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...ir.errors import MissingToolError
+from ...ir.errors import MissingToolError, UnsupportedError
 from ..bundle import Bundle
 from ..bundle_folder import write_bundle
 from ..cache import cache_path
@@ -42,6 +42,11 @@ def find_gpu(target: str) -> str | None:
 
 
 def require_gpu(target: str) -> str:
+    if target not in _DRIVERS:
+        raise UnsupportedError(
+            f"only {' and '.join(_DRIVERS)} kernels run on a device from Python; "
+            f"`codegen.simulate` and `codegen verify` run those for {target} on the CPU"
+        )
     gpu = find_gpu(target)
     if gpu is None:
         raise MissingToolError(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
+from numbers import Integral
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from ...ir.dtypes import DType
 from ...ir.errors import ArgumentError
 from ...ir.graph import Graph
 from ...ir.ops.assembly import Gather, Take
+from ...ir.types import MAX_ELEMENTS
 from .arrays import Array
 
 
@@ -17,7 +20,17 @@ def choose_sizes(graph: Graph, given: Mapping[str, int], default: int) -> dict[s
     for name in given.keys() - graph.sizes.keys():
         known = ", ".join(graph.sizes) or "none"
         raise ArgumentError(f"{graph.name} has no run-time size {name!r}; it has {known}")
-    return {name: given.get(name, default) for name in graph.sizes}
+    for name, size in given.items():
+        if not isinstance(size, Integral) or size < 0:
+            raise ArgumentError(f"the size {name} must be a whole number, not {size!r}")
+    sizes = {name: int(given.get(name, default)) for name in graph.sizes}
+    for name, declared in graph.inputs.items():
+        shape = declared.concrete_shape(sizes)
+        if min(shape, default=0) < 0:
+            raise ArgumentError(f"input {name!r} would be {list(shape)}, with a negative size")
+        if math.prod(max(size, 1) for size in shape) > MAX_ELEMENTS:
+            raise ArgumentError(f"input {name!r} would be {list(shape)}, which is too large")
+    return sizes
 
 
 def random_inputs(graph: Graph, sizes: Mapping[str, int], seed: int = 0) -> list[Array]:

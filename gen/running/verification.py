@@ -46,6 +46,7 @@ def verify(
     fusion: FusionOptions | None = None,
 ) -> Verification:
     """Uses the device if this machine has the right one, unless `simulated` is set."""
+    api.require_graph(graph)
     chosen = find_target(target, arch)
     bound = choose_sizes(graph, sizes or {}, DEFAULT_SIZE)
     inputs = random_inputs(graph, bound, seed)
