@@ -16,7 +16,7 @@ from .encodings import (
     spell_shape,
     split_at_rank,
 )
-from .facts import Descriptor, Group, Use, find_groups
+from .facts import Descriptor, Group, Use, find_families, merged
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Encodings(Mapping[str, Mapping[str, Choice]]):
     choices: Mapping[str, Mapping[str, Choice]]
     functions: tuple[Function, ...]  # The program, with the encodings in its types.
     conflicts: tuple[Finding, ...]  # Wishes that lost. Each may cost a copy through registers.
-    diagnostics: tuple[Finding, ...]  # Wishes that won, but cannot be lowered.
+    diagnostics: tuple[Finding, ...]  # Wishes that won, but do not suit the tile.
 
     def __getitem__(self, function: str) -> Mapping[str, Choice]:
         return self.choices[function]
@@ -60,12 +60,16 @@ def choose_encodings(functions: Iterable[Function], *, across_calls: bool = Fals
     choices: dict[str, dict[str, Choice]] = {function.name: {} for function in program}
     conflicts: list[Finding] = []
     diagnostics: list[Finding] = []
-    for group in find_groups(program, across_calls):
-        decision = _Decision(group)
-        for member in group.members:
-            choices[member.function][member.name] = decision.choice(member)
-        conflicts += decision.conflicts()
-        diagnostics += decision.diagnostics()
+    for family in find_families(program, across_calls):
+        # Groups that agree stay apart: joining one wish made at two ranks would be a clash.
+        decisions = [_Decision(group) for group in family]
+        if len({decision.encoding for decision in decisions}) > 1:
+            decisions = [_Decision(merged(family))]
+        for decision in decisions:
+            for member, choice in decision.choices():
+                choices[member.function][member.name] = choice
+            conflicts += decision.conflicts()
+            diagnostics += decision.diagnostics()
     encoded = tuple(replace(f, body=_encoded(f.body, choices[f.name])) for f in program)
     return Encodings(choices, encoded, tuple(conflicts), tuple(diagnostics))
 
@@ -89,14 +93,15 @@ class _Decision:
         self._splits_differ = len(splits) > 1
         if self._wishes and not self._forced:
             (wish,), rank = self._wishes, len(group.block)
-            self._encoding = replace(wish, rank=rank, cta_split=split_at_rank(wish.cta_split, rank))
+            self.encoding = replace(wish, rank=rank, cta_split=split_at_rank(wish.cta_split, rank))
         else:
             split = splits.pop() if len(splits) == 1 else ()
-            self._encoding = fallback_encoding(self._shape or group.block, self._bits, split)
+            self.encoding = fallback_encoding(self._shape or group.block, self._bits, split)
 
-    def choice(self, member: Descriptor) -> Choice:
-        swizzle = _swizzle(self._encoding)
-        return Choice(self._encoding, f"It has {swizzle}, {self._why(member)}.")
+    def choices(self) -> Iterator[tuple[Descriptor, Choice]]:
+        swizzle = _swizzle(self.encoding)
+        for member in self._group.members:
+            yield member, Choice(self.encoding, f"It has {swizzle}, {self._why(member)}.")
 
     def conflicts(self) -> Iterator[Finding]:
         for use in self._group.uses:
@@ -110,12 +115,12 @@ class _Decision:
                     f"the program, with {_swizzle(use.wish)}, gives its wish",
                 )
             rank = use.wish.rank
-            split = split_at_rank(self._encoding.cta_split, rank)
-            if use.wish != replace(self._encoding, rank=rank, cta_split=split):
+            split = split_at_rank(self.encoding.cta_split, rank)
+            if use.wish != replace(self.encoding, rank=rank, cta_split=split):
                 yield Finding(
                     *use.descriptor,
                     f"{use.verb} {use.tensor.name} wishes for {_swizzle(use.wish)}, but gets "
-                    f"{_swizzle(self._encoding)}, {self._why(use.descriptor)}",
+                    f"{_swizzle(self.encoding)}, {self._why(use.descriptor)}",
                 )
 
     def diagnostics(self) -> Iterator[Finding]:

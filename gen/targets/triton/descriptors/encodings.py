@@ -81,8 +81,9 @@ def spell_encoding(encoding: NvmmaShared) -> str:
         f"transposed = {str(encoding.transposed).lower()}",
         f"elementBitWidth = {encoding.element_bits}",
     ]
+    # Triton prints no rank beside a CTA split, but cannot parse the result without it.
+    if encoding.rank != 2:
+        fields.append(f"rank = {encoding.rank}")
     if bases := cta_bases(encoding.cta_split):
         fields.append(f"CGALayout = {bases}")
-    elif encoding.rank != 2:
-        fields.append(f"rank = {encoding.rank}")
     return f"#ttg.nvmma_shared<{{{', '.join(fields)}}}>"

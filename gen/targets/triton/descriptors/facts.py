@@ -51,7 +51,7 @@ class Force:
 
 @dataclass
 class Group:
-    """Descriptors that must have one type, and all that is known of them, in program order."""
+    """Descriptors that are tied together, and all that is known of them."""
 
     block: Shape
     element: str
@@ -60,7 +60,8 @@ class Group:
     forces: list[Force] = field(default_factory=list)
 
 
-def find_groups(functions: Sequence[Function], across_calls: bool) -> list[Group]:
+def find_families(functions: Sequence[Function], across_calls: bool) -> list[list[Group]]:
+    """A family is the groups that must have one type, through ties that Triton's pass misses."""
     by_name = {function.name: function for function in functions}
     if len(by_name) < len(functions):
         names = [function.name for function in functions]
@@ -71,16 +72,11 @@ def find_groups(functions: Sequence[Function], across_calls: bool) -> list[Group
         for value in defined_values(function)
         if value.type.kind is Kind.DESCRIPTOR
     }
+    ops = [(function, op) for function in functions for op in walk(function.body)]
     ties = _Ties(values)
-    for function in functions:
-        for op in walk(function.body):
-            for slot in _slots(op):
-                ties.tie([(function, value) for value in slot], op)
-            if op.name == "tt.call":
-                callee = _callee(function, op, by_name)
-                outer, inner = op.operands + op.results, callee.body.arguments + callee.body.yields
-                for ours, theirs in zip(outer, inner, strict=True):
-                    ties.tie([(function, ours), (callee, theirs)], op)
+    for function, op in ops:
+        for slot in _slots(op):
+            ties.tie([(function, value) for value in slot], op)
 
     groups: dict[Descriptor, Group] = {}
     for descriptor, value in values.items():
@@ -91,7 +87,23 @@ def find_groups(functions: Sequence[Function], across_calls: bool) -> list[Group
             groups[ties.root(use.descriptor)].uses.append(use)
     for force in _forces(by_name, across_calls):
         groups[ties.root(force.descriptor)].forces.append(force)
-    return list(groups.values())
+
+    for function, op in ops:
+        for missed in _slots_that_triton_misses(function, op, by_name):
+            ties.tie(missed, op)
+    families: dict[Descriptor, list[Group]] = defaultdict(list)
+    for descriptor, group in groups.items():
+        families[ties.root(descriptor)].append(group)
+    return list(families.values())
+
+
+def merged(family: Sequence[Group]) -> Group:
+    whole = Group(family[0].block, family[0].element)
+    for group in family:
+        whole.members += group.members
+        whole.uses += group.uses
+        whole.forces += group.forces
+    return whole
 
 
 def defined_values(function: Function) -> Iterator[Value]:
@@ -138,12 +150,25 @@ def _slots(op: Op) -> list[tuple[Value, ...]]:
         case "scf.while", (condition, body):
             # The two regions need not take the same values, or as many.
             return [
-                *zip(op.operands, condition.arguments, body.yields, strict=True),
+                *zip(op.operands, condition.arguments, strict=True),
                 *zip(condition.yields[1:], body.arguments, op.results, strict=True),
             ]
-        case "arith.select", _:
-            return [op.operands[1:] + op.results]
     return []
+
+
+def _slots_that_triton_misses(
+    function: Function, op: Op, functions: Mapping[str, Function]
+) -> Iterator[list[tuple[Function, Value]]]:
+    if op.name == "arith.select":
+        yield [(function, value) for value in op.operands[1:] + op.results]
+    elif op.name == "scf.while":
+        for initial, yielded in zip(op.operands, op.regions[1].yields, strict=True):
+            yield [(function, initial), (function, yielded)]
+    elif op.name == "tt.call":
+        callee = _callee(function, op, functions)
+        inner = callee.body.arguments + callee.body.yields
+        for ours, theirs in zip(op.operands + op.results, inner, strict=True):
+            yield [(function, ours), (callee, theirs)]
 
 
 def _callee(caller: Function, call: Op, functions: Mapping[str, Function]) -> Function:
@@ -184,7 +209,7 @@ def _forces(functions: Mapping[str, Function], across_calls: bool) -> Iterator[F
         if op.name == "ttng.reinterpret_tensor_descriptor":
             causes.append((function, op.results, "reinterpreted from a raw descriptor"))
         elif op.name == "tt.call" and not across_calls:
-            callee = functions[str(op.attributes["callee"])]
+            callee = _callee(function, op, functions)
             causes.append((function, op.results, f"returned by a call of {callee.name}"))
             if not callee.public:  # A kernel's arguments keep their wishes; the tie is enough.
                 causes.append((function, op.operands, f"passed to {callee.name}"))
