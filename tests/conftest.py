@@ -20,6 +20,8 @@ def cli(monkeypatch, capsys):
         with pytest.raises(SystemExit) as ending:
             main()
         out, err = capsys.readouterr()
+        if err.startswith("error: mlir-") and "was not found" in err:
+            raise MissingToolError(err.removeprefix("error: ").strip())
         return SimpleNamespace(code=ending.value.code, out=out, err=err)
 
     return run

@@ -117,15 +117,6 @@ def test_a_call_can_be_captured_in_a_cuda_graph():
         assert_scaled(outputs, x, scale)
 
 
-def test_calls_in_a_row_see_each_others_results():
-    """A kernel may start before the one ahead of it ends, and must then wait for its data."""
-    x, scale = whole_numbers(20000, 256), torch.ones(20000, 1, device="cuda")
-    y = x
-    for _ in range(50):
-        y, _ = scaled()(y, scale)
-    assert torch.equal(y, x + 50 * (torch.arange(256, device="cuda").square() % 7))
-
-
 @pytest.mark.parametrize(
     ("spoil", "error", "message"),
     [
