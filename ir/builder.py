@@ -53,6 +53,10 @@ class Value:
     def T(self) -> Value:
         return self.transpose()
 
+    @property
+    def mT(self) -> Value:
+        return self.transpose([*range(self.rank - 2), -1, -2])
+
     def __getattr__(self, op: str) -> Callable[..., Value]:
         return partial(getattr(self.builder, op), self) if _is_op(op) else _no_such_op(op)
 
@@ -111,6 +115,7 @@ class Value:
     __and__: Callable[..., Value] = _operator("bitwise_and")
     __or__: Callable[..., Value] = _operator("bitwise_or")
     __xor__: Callable[..., Value] = _operator("bitwise_xor")
+    __matmul__ = _operator("matmul")
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("bitwise_not")
     __lt__, __le__ = _operator("less"), _operator("less_equal")

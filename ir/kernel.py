@@ -5,8 +5,8 @@ its axes. In an index expression, an axis's name stands for the lane's position 
 axis. Lanes at or past an axis's extent are padding: they are never loaded or stored, and hold
 anything until a `Fill` sets them. Operands broadcast by axis name.
 
-Arithmetic is on f32, i32, i64 and bool alone. Other types only pass through loads, stores, and
-casts to or from their `DType.compute`.
+Arithmetic is on f32, i32, i64 and bool alone. Other types only pass through loads, stores, fills,
+a `Dot`'s operands, and casts to or from their `DType.compute`.
 """
 
 from __future__ import annotations
@@ -165,6 +165,23 @@ class Reduce(_Op):
 
 
 @dataclass(frozen=True, slots=True)
+class Dot(_Op):
+    """`accumulator` plus the products of every lane, padding too, summed along `depth`.
+
+    `left` runs along `row` and `depth`, and `right` along `depth` and `column`; any other axes
+    have tiles of 1. The two have one type, and the result has that type's `compute`.
+    """
+
+    result: Tile
+    left: Tile
+    right: Tile
+    accumulator: Tile | None
+    row: str
+    column: str
+    depth: str
+
+
+@dataclass(frozen=True, slots=True)
 class Store(_Op):
     """Writes one element for each lane of `axes`, which include the value's own."""
 
@@ -192,9 +209,11 @@ class Loop(_Op):
     carries: tuple[Carry, ...]
     body: tuple[Op, ...]
     backward: bool = False  # A hint: the last tiles are likelier to be in a cache.
+    # A hint: a trip changes nothing if one of these linear expressions is negative in all lanes.
+    margins: tuple[Expr, ...] = ()
 
 
-Step = Constant | Index | Load | Pointwise | Fill | Reduce | Store
+Step = Constant | Index | Load | Pointwise | Fill | Reduce | Dot | Store
 Op = Step | Loop
 
 
@@ -209,6 +228,8 @@ def operands(op: Op) -> tuple[Tile, ...]:
             return op.operand, op.padding
         case Reduce():
             return (op.operand,)
+        case Dot():
+            return op.left, op.right, *filter(None, [op.accumulator])
         case Store():
             return op.value, *op.access.indices
         case Loop():
@@ -253,6 +274,11 @@ class Section:
         """The lanes of its largest tile."""
         spans = {axes_of(op) for op in walk(self.body) if not isinstance(op, Loop)}
         return max(math.prod(self.shape(axes)) for axes in spans)
+
+    @cached_property
+    def dots(self) -> tuple[Dot, ...]:
+        """They share one `row`, which is on the grid, and which every reduction's result has."""
+        return tuple(op for op in walk(self.body) if isinstance(op, Dot))
 
     def shape(self, axes: Sequence[str]) -> tuple[int, ...]:
         return tuple(self.axis[name].tile for name in axes)

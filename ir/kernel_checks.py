@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from .expr import Expr
 from .kernel import (
+    Dot,
     Fill,
     Index,
     Kernel,
@@ -27,6 +28,8 @@ def _expressions(op: Op) -> Iterator[Expr]:
         yield from (op.access.offset, *op.access.guards)
     elif isinstance(op, Index):
         yield op.value
+    elif isinstance(op, Loop):
+        yield from op.margins
 
 
 def sizes_used(sections: Sequence[Section]) -> set[str]:
@@ -76,6 +79,11 @@ def _verify_body(
         assert not closed, f"outside the loop over {closed}: {op}"
         if isinstance(op, Reduce):
             assert set(axes) < set(op.operand.axes), f"reduces nothing: {op}"
+        elif isinstance(op, Dot):
+            assert op.left.dtype is op.right.dtype, f"mixed types: {op}"
+            for tile, wanted in ((op.left, op.row), (op.right, op.column)):
+                tiled = {name for name in tile.axes if section.axis[name].tile > 1}
+                assert tiled == {wanted, op.depth} and wanted in axes, f"no matrix: {op}"
         else:
             assert placed.union(*(t.axes for t in operands(op))) <= set(axes), f"loses axes: {op}"
         if isinstance(op, Pointwise) and op.op != "cast":

@@ -6,6 +6,7 @@ from .kernel import (
     Access,
     Axis,
     Constant,
+    Dot,
     Fill,
     Index,
     Kernel,
@@ -39,7 +40,8 @@ def _body(body: Sequence[Op], indent: str) -> Iterator[str]:
             yield indent + _step(op)
             continue
         entering = "".join(f", {_tile(c.inside)} = {c.initial.name}" for c in op.carries)
-        yield f"{indent}for {op.axis}{' backward' * op.backward}{entering}"
+        live = "".join(f" where {margin} >= 0" for margin in op.margins)
+        yield f"{indent}for {op.axis}{' backward' * op.backward}{live}{entering}"
         yield from _body(op.body, indent + "  ")
         yield from (f"{indent}  carry {c.next.name} into {c.result.name}" for c in op.carries)
 
@@ -67,4 +69,7 @@ def _step(op: Step) -> str:
             value = f"{op.operand.name}, or {op.padding.name} past {', '.join(op.along)}"
         case Reduce():
             value = f"{op.combiner}({op.operand.name})"
+        case Dot():
+            start = f"{op.accumulator.name} + " if op.accumulator else ""
+            value = f"{start}dot({op.left.name}, {op.right.name}) along {op.depth}"
     return f"{_tile(op.result)} = {value}"

@@ -16,6 +16,7 @@ SECTIONS = {
     "assembly": "Joining and indexing",
     "sources": "Constants and positions",
     "reductions": "Reductions",
+    "contractions": "Products",
     "neural": "Softmax, norms and activations",
 }
 RESULTS = {

@@ -37,6 +37,23 @@ _SHAPES = {
     "groupnorm_silu": ([(2, 64, 32, 32), (64,), (64,)], [(3, 96, 7, 11), (96,), (96,)]),
     "channel_stats": ([(4, 28, 28, 64)], [(3, 37, 41, 19)]),
     "gradient_norm": ([(256, 64 * n) for n in (1, 2, 3, 8)], [(37, 19), (1031, 67), (3, 5)]),
+    "linear_gelu": ([(128, 512), (256, 512), (256,)], [(137, 328), (75, 328), (75,)]),
+    "gated_mlp": ([(128, 256), (128, 256), (128, 256)], [(137, 203), (88, 203), (88, 203)]),
+    "linear_add_layernorm": (
+        [(256, 256), (256, 256), (256, 256), (256,), (256,)],
+        [(201, 72), (256, 72), (201, 256), (256,), (256,)],
+    ),
+    "softcap_attention": ([(1, 2, 384, 128)] * 3, [(2, 1, 333, 40)] * 3),
+    "gated_pair_bias_attention": (
+        [*[(2, 2, 384, 32)] * 4, (1, 2, 384, 384)],
+        [*[(3, 2, 77, 24)] * 4, (1, 2, 77, 77)],
+    ),
+    "linear_cross_entropy": (
+        [(128, 384), (1024, 384), (128,)],
+        [(75, 328), (1003, 328), (75,)],
+    ),
+    "nearest_centroid": ([(256, 128), (512, 128)], [(203, 40), (333, 40)]),
+    "narrow_mlp": ([(256, 128), (512, 128), (128, 512)], [(203, 72), (328, 72), (72, 328)]),
     "decode_add_rmsnorm": ([(8, 4096), (8, 4096), (4096,)], [(3, 4099), (3, 4099), (4099,)]),
     "decode_qk_norm_rope": (
         [(8, 32, 128), (8, 8, 128), (128,), (128,), (8, 1, 64), (8, 1, 64)],
@@ -52,8 +69,9 @@ def reduced_workloads():
     for name, variants in _SHAPES.items():
         workload = WORKLOADS[name]
         for variant, shapes in zip(("reduced", "ragged"), variants, strict=True):
+            classes = max(max(shape) for shape in shapes)
             args = [
-                replace(arg, shape=shape, scale=shapes[0][-1] if arg.dtype == I64 else arg.scale)
+                replace(arg, shape=shape, scale=classes if arg.dtype == I64 else arg.scale)
                 for arg, shape in zip(workload.args, shapes, strict=False)
             ]
             found[f"{name}-{variant}"] = replace(workload, args=tuple(args))

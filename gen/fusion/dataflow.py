@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from enum import IntEnum
 
+from ...ir.expr import Expr
 from ...ir.graph import Graph, Node
+from ...ir.ops.contractions import Einsum
 from ...ir.ops.pointwise import Cast, Pointwise
 from ...ir.ops.reductions import Reduce
 from ...ir.ops.sources import Full, Source, Tensor
@@ -30,7 +32,7 @@ def op_class(node: Node) -> OpClass:
             return OpClass.ELEMWISE
         case BroadcastTo() | Full():
             return OpClass.BROADCAST
-        case Reduce():
+        case Reduce() | Einsum():
             return OpClass.REDUCE
     return OpClass.OPAQUE
 
@@ -45,6 +47,7 @@ class Dataflow:
         self.graph = graph
         self.outputs = frozenset(graph.outputs)
         self.position = {node.name: position for position, node in enumerate(graph.nodes)}
+        self._elements: dict[tuple[Expr, ...], Expr] = {}
         self.copied: set[str] = set()
         self.owned: list[Node] = []
         self.sources: dict[str, list[str]] = {}  # The owned ops and inputs that an owned op reads.
@@ -77,6 +80,12 @@ class Dataflow:
             before = self.graph.types[str(node.args[0])].dtype
             return node.type.dtype.itemsize > before.itemsize
         return isinstance(node.op, View | Source)
+
+    def elements(self, name: str) -> Expr:
+        """A value's element count, which is slow to multiply out and so is kept for each shape."""
+        declared = self.graph.types[name]
+        known = self._elements.get(declared.shape)
+        return known or self._elements.setdefault(declared.shape, declared.numel)
 
     def exports(self, members: Collection[str]) -> list[str]:
         """The members that are returned, or read by an op outside."""

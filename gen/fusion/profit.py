@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...ir.errors import ArgumentError
 from ...ir.graph import Graph, Node
@@ -17,12 +17,10 @@ from ..schedule.terms import Refusal
 from ..schedule.trace import Work
 from .areas import Area, AreaGraph
 from .dataflow import Dataflow
-from .driver import MAX_OPS, Decision, Merger, Partition, finish
+from .driver import MAX_OPS, Decision, Merger, Partition, finish, without_full_collections
+from .recomputing import RECOMPUTE, recompute
+from .redoing import Redoer, quote, retell
 from .rules import RULES, Rule
-
-RECOMPUTE = "recompute"
-_MOST_RECOMPUTED_OPS = 12
-_MOST_RECOMPUTING_AREAS = 8
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,13 @@ class FusionOptions:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Price:
+    """There is one for each structure of area."""
+
     time_us: float
-    floor_us: float  # Reading each operand and writing each export once.
-    refusal: str | None = None
+    floor_us: float  # Reading each operand and writing each export once; or else the products.
+    refusal: str | None = None  # It quotes each op's place in the area.
 
 
 def imports(nodes: Sequence[Node]) -> list[str]:
@@ -83,24 +83,28 @@ class _Pricer:
         graph, machine = self._dataflow.graph, self._scheduler.machine
         buffers = {name: Buffer(name, graph.types[name], name) for name in (*read, *exports)}
         floor = sum(estimate_size(b.type.nbytes) for b in buffers.values()) / machine.bytes_per_us
+        nodes = [node.model_copy(update={"source": quote(str(n))}) for n, node in enumerate(nodes)]
         work = Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
         try:
-            return _Price(
-                self._scheduler.schedule(work, Namer(graph.sizes)).time_us(machine), floor
-            )
+            schedule = self._scheduler.schedule(work, Namer(graph.sizes))
         except Refusal as refusal:
             return _Price(math.inf, floor, str(refusal))
+        products = (p.cost.floor_us for phase in schedule.phases for p in phase if p.section.dots)
+        return _Price(schedule.time_us(machine), max(floor, sum(products)))
 
     def judge(self, parts: Sequence[Sequence[str]]) -> str | None:
-        together = self.price([name for part in parts for name in part])
+        members = [name for part in parts for name in part]
+        together = self.price(members)
         if together.refusal:
-            return together.refusal
+            nodes = self._dataflow.with_copies(members)
+            return retell(together.refusal, lambda place: quote(nodes[int(place)].name))
         apart = sum(self.price(part).time_us for part in parts)
         if together.time_us > apart:
             return f"modelled slower: {together.time_us:.1f} us together, {apart:.1f} us apart"
         return None
 
 
+@without_full_collections()
 def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partition:
     """Merges boldly first. Only an area that comes out illegal or slow is redone under the judge.
 
@@ -109,45 +113,28 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
     dataflow = Dataflow(graph, copy_views=True)
     pricer = _Pricer(dataflow, scheduler)
     bold = Merger(AreaGraph(dataflow, dataflow.owned), None, options.max_ops)
-    areas: list[Area] = []
+    redoer = Redoer(dataflow, options.rules, pricer.judge, options.max_ops)
+    groups: list[list[Area]] = []
     redone: set[str] = set()
     decisions: list[Decision] = []
     for area in bold.run(options.rules):
         price = pricer.price(area.members) if len(area) > 1 else None
         if price and price.time_us > 1.5 * price.floor_us + 4 * scheduler.machine.launch_us:
-            nodes = [
-                graph.node[name] for name in sorted(area.members, key=dataflow.position.__getitem__)
-            ]
-            careful = Merger(AreaGraph(dataflow, nodes), pricer.judge, options.max_ops)
-            parts = careful.run(options.rules)
-            if sum(pricer.price(part.members).time_us for part in parts) < price.time_us:
-                areas += parts
+            parts, careful = redoer.redo(area, price)
+            if price.refusal or sum(pricer.price(p.members).time_us for p in parts) < price.time_us:
+                groups.append(parts)
                 redone.update(area.members)
-                decisions += careful.decisions()
+                decisions += careful
                 continue
-        areas.append(area)
-    decisions += (d for d in bold.decisions() if d.refusal or d.ops[0] not in redone)
+        groups.append([area])
+    decisions += (d for d in bold.decisions() if redone.isdisjoint(d.ops))
+    areas = [area for group in groups for area in group]
+    if redone and len(groups) > 1:
+        areas, decisions = redoer.join(groups, decisions)
+    decisions = [
+        replace(d, refusal=retell(d.refusal, lambda op: graph.node[op].source)) if d.refusal else d
+        for d in decisions
+    ]
     if options.recompute:
-        areas = _recompute(dataflow, pricer, areas, decisions)
-    return Partition(tuple(finish(dataflow, area) for area in areas), tuple(decisions))
-
-
-def _recompute(
-    dataflow: Dataflow, pricer: _Pricer, areas: list[Area], decisions: list[Decision]
-) -> list[Area]:
-    """Dissolves small pointwise areas into each of their consumers, where that beats a store."""
-    owner = {name: area for area in areas for name in area.members}
-    dissolved: set[Area] = set()
-    for area in reversed(areas):
-        if not area.is_pointwise or area.is_output or len(area) > _MOST_RECOMPUTED_OPS:
-            continue
-        readers = (owner[reader] for name in area.members for reader in dataflow.readers[name])
-        consumers = [consumer for consumer in dict.fromkeys(readers) if consumer is not area]
-        if len(consumers) > _MOST_RECOMPUTING_AREAS or not dissolved.isdisjoint(consumers):
-            continue
-        stored = sum(pricer.price(part.members).time_us for part in (area, *consumers))
-        if sum(pricer.price(c.members, area.members).time_us for c in consumers) < stored:
-            dissolved.add(area)
-            dataflow.copied.update(area.members)
-            decisions += (Decision(RECOMPUTE, (area.lead.name, c.lead.name)) for c in consumers)
-    return [area for area in areas if area not in dissolved]
+        decisions += recompute(dataflow, areas, lambda *ops: pricer.price(*ops).time_us)
+    return Partition(tuple(finish(dataflow, a) for a in areas if a.members), tuple(decisions))

@@ -20,7 +20,6 @@ from .aten import RULES, Call
 NO_VALUES = "is on the meta device, so it has no values to store"
 WRITES_STATE = "writes to a parameter, buffer or captured tensor"
 
-_MATRIX_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "vdot")
 _SIZE_QUERIES: dict[str, Any] = {
     "sym_size": lambda x, dim: x.shape[dim],
     "sym_numel": lambda x: x.type.numel,
@@ -140,13 +139,8 @@ def _refuse_unsupported(nodes: list[fx.Node], name: str, inputs: Mapping[Any, Va
             raise UnsupportedError(f"{name} writes to its input {written!r}; return a new tensor")
         if owner.op == "get_attr":
             raise UnsupportedError(f"{name} {WRITES_STATE}")
-    refused = {_label(node): node for node in calls if not _is_supported(node)}
-    if refused:
-        notes = {
-            label: " (a matrix product)" if _op_name(node) in _MATRIX_PRODUCTS else ""
-            for label, node in sorted(refused.items())
-        }
-        listed = ", ".join(label + note for label, note in notes.items())
+    if refused := {_label(node) for node in calls if not _is_supported(node)}:
+        listed = ", ".join(sorted(refused))
         raise UnsupportedError(f"{name} uses ops that are not supported: {listed}")
 
 

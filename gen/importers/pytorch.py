@@ -29,10 +29,19 @@ from .fx import NO_VALUES, WRITES_STATE, dtype_of, from_fx
 
 Dynamic = Mapping[str, Mapping[int, str]]
 
-# PyTorch takes rms_norm apart before a tracer sees it, so calls go to this stand-in.
+# PyTorch takes some ops apart, or picks a kernel, before a tracer sees them. These stand in.
 _LIBRARY = torch.library.Library("codegen", "FRAGMENT")  # type: ignore[no-untyped-call]
 _LIBRARY.define("rms_norm(Tensor x, SymInt[] shape, Tensor? weight, float? eps) -> Tensor")  # type: ignore[no-untyped-call]
 torch.library.register_fake("codegen::rms_norm", lambda x, *_: torch.empty_like(x), lib=_LIBRARY)
+_LIBRARY.define(  # type: ignore[no-untyped-call]
+    "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? mask,"
+    " float dropout, bool is_causal, float? scale) -> Tensor"
+)
+torch.library.register_fake(
+    "codegen::scaled_dot_product_attention",
+    lambda query, key, value, *_: query.new_empty((*query.shape[:-1], value.shape[-1])),
+    lib=_LIBRARY,
+)
 
 _READS_DATA = (
     fake_tensor.DataDependentOutputException,
@@ -194,7 +203,23 @@ def _rms_norm(input: Any, normalized_shape: Any, weight: Any = None, eps: Any = 
     return torch.ops.codegen.rms_norm(input, normalized_shape, weight, eps)
 
 
+def _attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    attend = torch.ops.codegen.scaled_dot_product_attention
+    return attend(query, key, value, attn_mask, dropout_p, is_causal, scale)
+
+
 _STAND_INS: dict[Any, Callable[..., Any]] = {
+    torch.nn.functional.scaled_dot_product_attention: _attention,
     torch.rms_norm: _rms_norm,
     torch.nn.functional.rms_norm: _rms_norm,
     # PyTorch cannot functionalise these operators, only the methods that they stand for.

@@ -1,8 +1,8 @@
 """Decides, once for the whole graph, which 16-bit values round and which ops may approximate.
 
 16-bit floats are computed in f32 and stay there. One rounds only where the difference could be
-seen: it is cast, stored, compared, or picked out by something that is. Because the choice is made
-for the value and not for a kernel, the value has the same bits at every use.
+seen: it is cast, stored, compared, multiplied as a matrix, or picked out by something that is.
+Because the choice is made for the value and not for a kernel, it has the same bits at every use.
 """
 
 from collections.abc import Collection
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ...ir.dtypes import DType
 from ...ir.graph import Graph, Node
 from ...ir.ops.assembly import Concat, Gather
+from ...ir.ops.contractions import Einsum
 from ...ir.ops.pointwise import ROUNDINGS, Cast, Pointwise, Rule
 from ...ir.ops.sources import Full, Tensor
 from ...ir.ops.views import View
@@ -61,7 +62,7 @@ def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
     rounded, approximate = set(), set()
     for node in reversed(graph.nodes):
         name, narrow = node.name, _is_narrow(node.type.dtype)
-        if jumps(node) or (narrow and name in seen and picks(node)):
+        if jumps(node) or isinstance(node.op, Einsum) or (narrow and name in seen and picks(node)):
             seen.update(node.operands)
         if narrow and (name in seen or isinstance(node.op, Cast)) and not _is_exact(graph, node):
             rounded.add(name)
@@ -69,4 +70,16 @@ def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
             seen_in_full.update(node.operands)
         else:
             approximate.add(name)
-    return Precision(frozenset(rounded), frozenset(approximate))
+    return Precision(frozenset(rounded), frozenset(approximate - _needs_fine_tanh(graph)))
+
+
+def _needs_fine_tanh(graph: Graph) -> set[str]:
+    """A fast tanh has 16 good bits: enough only after a product, where eager keeps 11 or fewer."""
+    coarse: set[str] = set()
+    for node in graph.nodes:
+        is_product = isinstance(node.op, Einsum) and _is_narrow(node.type.dtype)
+        if is_product or (
+            isinstance(node.op, Pointwise | Cast | View) and not coarse.isdisjoint(node.operands)
+        ):
+            coarse.add(node.name)
+    return {node.name for node in graph.nodes if node.op.op == "tanh"} - coarse

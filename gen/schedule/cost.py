@@ -43,8 +43,8 @@ def launch_time(costs: Sequence[Cost], machine: Machine, beside_us: float = 0.0)
 
 
 def estimate(section: Section, machine: Machine) -> Cost:
-    blocks = _typical(section.blocks, section)
-    steps = list(_with_trips(section.body, section, 1))
+    blocks = typical(section.blocks, section)
+    steps = list(with_trips(section.body, section, 1))
     lanes_per_core = machine.blocks_per_core * machine.tile_elements
     per_core = lanes_per_core // max(section.widest, machine.min_tile_elements)
     if machine.register_bytes:
@@ -65,9 +65,7 @@ def estimate(section: Section, machine: Machine) -> Cost:
         if isinstance(op, Load | Store):
             stream = Stream(op.access, axes, isinstance(op, Store))
             waits[body] = trips * _MEMORY_LATENCY_US
-            used = (
-                _typical(product(section.axis[a].extent for a in axes), section) * stream.itemsize
-            )
+            used = typical(product(section.axis[a].extent for a in axes), section) * stream.itemsize
             moved = used * _waste(stream, section)
             if op.access in seen:
                 again += moved
@@ -94,18 +92,16 @@ def estimate(section: Section, machine: Machine) -> Cost:
     )
 
 
-def _typical(size: Expr, section: Section) -> int:
+def typical(size: Expr, section: Section) -> int:
     return max(1, estimate_size(size, section.axis))
 
 
-def _with_trips(
-    body: Sequence[Op], section: Section, trips: int
-) -> Iterator[tuple[Step, int, int]]:
+def with_trips(body: Sequence[Op], section: Section, trips: int) -> Iterator[tuple[Step, int, int]]:
     """Each op but loops, how often a block runs it, and a number for the body that holds it."""
     for op in body:
         if isinstance(op, Loop):
-            steps = _typical(section.axis[op.axis].steps, section)
-            yield from _with_trips(op.body, section, trips * steps)
+            steps = typical(section.axis[op.axis].steps, section)
+            yield from with_trips(op.body, section, trips * steps)
         else:
             yield op, trips, id(body)
 
@@ -115,7 +111,7 @@ def _waste(stream: Stream, section: Section) -> float:
     pitches = {stream.pitch(axis, section.axis): section.axis[axis] for axis in stream.axes}
     run = 1
     while axis := pitches.pop(run, None):
-        length = _typical(axis.extent, section)
+        length = typical(axis.extent, section)
         run *= min(axis.tile, length)
         if axis.tile < length:
             break

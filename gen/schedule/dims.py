@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Sequence
 from ...ir.expr import ZERO, Expr
 from ...ir.graph import Graph, Node
 from ...ir.ops.assembly import Concat, Gather
+from ...ir.ops.contractions import Einsum
 from ...ir.ops.reductions import Reduce
 from ...ir.ops.views import Reshape, Slice, View, broadcast_dims, regroup
 from .terms import Terms
@@ -63,6 +64,13 @@ class Dims:
 
     def _join_shared(self, node: Node) -> None:
         op, shape = node.op, node.type.shape
+        if isinstance(op, Einsum):
+            letters: dict[str, _Dim] = {}
+            subscripts = op.subscripts(*(self._graph.types[name] for name in node.operands))
+            for term, value in zip(subscripts, (*node.operands, node.name), strict=True):
+                for letter, named in zip(term, self._of(value), strict=True):
+                    letters.setdefault(letter, named).join(named)
+            return
         for position, operand in enumerate(node.operands):
             theirs = self._graph.types[operand].shape
             if isinstance(op, View):
@@ -127,7 +135,13 @@ class Dims:
         self, value: str, dims: Iterable[int], in_use: Collection[str] = ()
     ) -> list[tuple[Expr, ...]]:
         """Positions that between them visit those dimensions once, by axes not `in_use`."""
-        wanted = [self._of(value)[dim] for dim in dims]
+        return self.cover_dims([(value, dim) for dim in dims], in_use)
+
+    def cover_dims(
+        self, dims: Iterable[tuple[str, int]], in_use: Collection[str]
+    ) -> list[tuple[Expr, ...]]:
+        """The same, for dimensions of several values."""
+        wanted = [self._of(value)[dim] for value, dim in dims]
         cut = math.prod(map(_count_pieces, wanted)) <= MAX_PIECES
         taken = set(in_use)
         return list(itertools.product(*(self._cover(dim, taken, cut) for dim in wanted)))

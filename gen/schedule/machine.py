@@ -1,6 +1,22 @@
 """What the shared passes may know of a target. They read this, never the target's name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+
+from ...ir.dtypes import DType
+
+
+@dataclass(frozen=True)
+class MatrixUnit:
+    """What computes a `Dot`."""
+
+    flops_per_us: Mapping[DType, float]  # Of one core, for each type of operand that it takes.
+    tiles: tuple[tuple[int, int, int], ...]  # Rows, columns, and bytes of depth, to try.
+    least_tile: tuple[int, int, int]  # Every tile is a multiple of this, in the same units.
+    most_held: int  # The longest axis that one tile may cover.
+    feed_bytes_per_us: float  # From the cache to one core.
+    cores: int
+    fuses: bool = True  # If not, a kernel with a product only loads, multiplies, casts and stores.
 
 
 @dataclass(frozen=True)
@@ -23,3 +39,4 @@ class Machine:
     whole_axes: bool = False  # Sections come untiled, for a later compiler to tile.
     cache_bytes: int = 0  # What the cores can read again, between them, without going to memory.
     register_bytes: int = 0  # What a core's blocks share for their tiles; 0 if one runs at a time.
+    matrix: MatrixUnit | None = None  # Without one, a product is a multiplication and a sum.

@@ -1,37 +1,27 @@
 """Reductions that depend on an earlier one over the same elements, done in the same pass.
 
-`sum(exp(x - max(x)))`, `sum((x - mean(x))^2)` and the position of `max(x)` seem to need a second
-pass over x. Each can instead be kept about a local centre, for one lane or one chunk, and be
-corrected once the true centre is known.
+`sum(exp(x - max(x)) * w)`, `sum((x - mean(x))^2)` and the position of `max(x)` seem to need a
+second pass over x. Each can instead be kept about a local centre, for one lane or one chunk, and
+be corrected once the true centre is known.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
 
 from ...ir.dtypes import DType
 from ...ir.expr import product
 from ...ir.kernel import COMBINING_OP, Combiner, Constant, Index, Pointwise, Reduce, Tile, identity
+from .lanes import Lanes
 from .nest import Nest
+from .rescaling import Step, apply_steps, can_rescale, read_weighted, weights_of
 from .terms import Terms, reduced_axes
 
 _LOWEST_F32 = -3.4028234663852886e38
-
-
-@dataclass(frozen=True)
-class Lanes:
-    """Where a fold runs: each of these is some of the reduced axes."""
-
-    looped: frozenset[str]
-    ragged: frozenset[str]
-    local: frozenset[str]  # Reduced within each trip, before the fold. Never ragged.
-
-    def gather(self, pool: Terms, combiner: Combiner, tile: Tile) -> Tile:
-        """What a trip adds to each lane."""
-        padding = pool.constant(identity(combiner, tile.dtype), tile.dtype)
-        return pool.fill(pool.reduce(combiner, tile, self.local), self.ragged, padding)
 
 
 @dataclass(frozen=True)
@@ -42,6 +32,8 @@ class Running:
     follower: Reduce
     centre: Tile
     inputs: tuple[Tile, ...]  # The first is what `lead` reduces.
+
+    takes_tiles: ClassVar[bool] = True  # Whether a trip may first reduce a whole, ragged tile.
 
     def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
         """What the follower reduces, about the centre of `count` elements with this `lead`."""
@@ -55,35 +47,71 @@ class Running:
         """Each lane's lead, local result and count."""
         raise NotImplementedError
 
+    def fold_together(
+        self, pool: Terms, inputs: Mapping[Running, list[Tile]], lanes: Lanes
+    ) -> list[list[Tile]]:
+        """The same for each pair that shares this one's lead."""
+        return [self.fold(pool, inputs[self], lanes)]
 
+    def settled(self, pool: Terms, lead: Tile, local: Tile) -> Tile:
+        """The result, where the local centre is already the true one."""
+        return local
+
+
+@dataclass(frozen=True)
 class _SumOfExps(Running):
-    """No power is positive and the sum is at least 1, so fast exponentials do it no harm."""
+    """No power is positive and their sum is at least 1, so fast exponentials do it no harm.
+
+    The inputs after the first are the weights of the `steps`.
+    """
+
+    steps: tuple[Step, ...] = ()
 
     def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
-        return pool.apply("exp", pool.apply("sub", inputs[0], lead))
+        return apply_steps(pool, _power(pool, inputs[0], lead), self.steps, inputs[1:])
 
     def correct(self, pool: Terms, lead: Tile, local: Tile, count: Tile, centre: Tile) -> Tile:
         pool.origin = replace(pool.origin, approximate=True)
         weight = pool.apply("where", pool.apply("equal", lead, -math.inf), 1, local)
-        return pool.apply("mul", weight, self.about(pool, [lead], centre, count))
+        return pool.apply("mul", weight, _power(pool, lead, centre))
 
-    def fold(self, pool: Terms, inputs: list[Tile], lanes: Lanes) -> list[Tile]:
+    def fold_together(
+        self, pool: Terms, inputs: Mapping[Running, list[Tile]], lanes: Lanes
+    ) -> list[list[Tile]]:
         pool.origin = replace(pool.origin, approximate=True)
-        highest = lanes.gather(pool, "max", inputs[0])
+        x = inputs[self][0]
+        highest = lanes.gather(pool, "max", x)
+        weighted = {pair: tiles for pair, tiles in inputs.items() if tiles != [x]}
 
-        def step(peak: Tile, total: Tile) -> tuple[Tile, Tile]:
+        def step(peak: Tile, *totals: Tile) -> list[Tile]:
             higher = pool.apply("maximum", peak, highest)
-            added = lanes.gather(pool, "sum", self.about(pool, inputs, higher, higher))
-            return higher, pool.apply("fma", total, self.about(pool, [peak], higher, higher), added)
+            scale = _power(pool, peak, higher)
+            added = [_power(pool, x, higher)]
+            added += (pair.about(pool, tiles, higher, higher) for pair, tiles in weighted.items())
+            pairs = zip(totals, added, strict=True)
+            return [higher, *(lanes.add(pool, "sum", *pair, scale) for pair in pairs)]
 
         # A finite start keeps -inf minus -inf out of the loop.
-        starts = [(pool.constant(value, DType.F32), highest.axes) for value in (_LOWEST_F32, 0)]
-        peak, total = pool.fold(lanes.looped, starts, step)
-        return [pool.apply("where", pool.apply("equal", total, 0), -math.inf, peak), total, total]
+        lowest, zero = (pool.constant(value, DType.F32) for value in (_LOWEST_F32, 0))
+        starts = [(lowest, {*highest.axes}), (zero, {*highest.axes})]
+        starts += ((zero, {*highest.axes, *pair.follower.result.axes}) for pair in weighted)
+        peak, plain, *others = pool.fold(lanes.looped, starts, step)
+        lead = pool.apply("where", pool.apply("equal", plain, 0), -math.inf, peak)
+        totals = dict(zip(weighted, others, strict=True))
+        return [[lead, totals.get(pair, plain), plain] for pair in inputs]
+
+    def settled(self, pool: Terms, lead: Tile, local: Tile) -> Tile:
+        return pool.apply("where", pool.apply("equal", lead, -math.inf), math.nan, local)
+
+
+def _power(pool: Terms, x: Tile, centre: Tile) -> Tile:
+    return pool.apply("exp", pool.apply("sub", x, centre))
 
 
 class _SumOfSquares(Running):
     """Youngs and Cramer's update, and Chan's rule for merging."""
+
+    takes_tiles = False
 
     def about(self, pool: Terms, inputs: list[Tile], lead: Tile, count: Tile) -> Tile:
         return _square(pool, inputs[0], _mean(pool, lead, count))
@@ -166,41 +194,41 @@ class _FirstPosition(Running):
 
 
 def find_running(nest: Nest) -> dict[str, Running]:
-    """Each pair, under the name of its lead's result and of its follower's."""
+    """Each pair, under the name of its follower's result, and a lead's first under the lead's."""
     found: dict[str, Running] = {}
     leads = {(r.combiner, r.operand.name, reduced_axes(r)): r for r in nest.reductions}
     for follower in nest.reductions:
         over = reduced_axes(follower)
-        for kind, combiners, centre, inputs in _readings(nest.pool, follower):
+        for make, combiners, centre, inputs in _readings(nest.pool, follower):
             for combiner in combiners:
                 lead = leads.get((combiner, inputs[0].name, over))
                 if (
                     lead is not None
-                    and found.keys().isdisjoint((lead.result.name, follower.result.name))
-                    and lead.result.axes == follower.result.axes
+                    and follower.result.name not in found
                     and over.isdisjoint(centre.axes)
                     and (combiner == "sum" or _is_extreme_of(nest.pool, centre, lead))
                     and lead in nest.pool.closure([centre])
                 ):
-                    pair = kind(lead, follower, centre, inputs)
-                    found[lead.result.name] = found[follower.result.name] = pair
+                    pair = make(lead, follower, centre, inputs)
+                    first = found.get(lead.result.name, pair)
+                    if (first is pair and lead.result.axes == follower.result.axes) or (
+                        isinstance(first, _SumOfExps) and isinstance(pair, _SumOfExps)
+                    ):
+                        found[lead.result.name], found[follower.result.name] = first, pair
     return found
 
 
-_Reading = tuple[type[Running], tuple[Combiner, ...], Tile, tuple[Tile, ...]]
+_Reading = tuple[Callable[..., Running], tuple[Combiner, ...], Tile, tuple[Tile, ...]]
 
 
 def _readings(pool: Terms, follower: Reduce) -> Iterable[_Reading]:
     """The follower as one of the known forms: its kind, its possible leads, centre and inputs."""
-
-    def split(tile: Tile, op: str) -> tuple[Tile, ...]:
-        term = pool[tile]
-        return term.operands if isinstance(term, Pointwise) and term.op == op else ()
-
-    operand = follower.operand
+    operand, split = follower.operand, pool.operands_of
     if follower.combiner == "sum" and operand.dtype.is_float:
-        if (power := split(operand, "exp")) and (gap := split(power[0], "sub")):
-            yield _SumOfExps, ("max",), gap[1], gap[:1]
+        for weighted in read_weighted(pool, operand):
+            if can_rescale(pool, weighted.steps, reduced_axes(follower)):
+                inputs = (weighted.x, *weights_of(weighted.steps))
+                yield partial(_SumOfExps, steps=weighted.steps), ("max",), weighted.centre, inputs
         factors = split(operand, "mul")
         if factors and factors[0] == factors[1] and (gap := split(factors[0], "sub")):
             yield _SumOfSquares, ("sum",), gap[1], gap[:1]

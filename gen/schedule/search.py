@@ -9,13 +9,20 @@ from functools import cache
 from itertools import zip_longest
 
 from ...ir.expr import Expr
-from ...ir.kernel import Axis, Buffer, Role, Section
+from ...ir.kernel import Axis, Buffer, Pointwise, Reduce, Role, Section, walk
 from ...ir.marks import Direction
 from ...ir.names import Namer
+from ...ir.ops.contractions import Einsum
+from ...ir.ops.sources import Source
+from ...ir.ops.views import View
 from .contiguity import coalesce, expose_vectors, peel
-from .cost import Cost, estimate, launch_time
-from .machine import Machine
+from .cost import Cost, estimate, launch_time, typical
+from .machine import Machine, MatrixUnit
+from .matrix.cost import estimate_matrix
+from .matrix.products import orientations
+from .matrix.tiling import matrix_tilings
 from .nest import Nest, group_stores
+from .rescaling import hoist_divisors
 from .splitting import split, split_choices
 from .staging import stage
 from .terms import Refusal, Terms
@@ -23,6 +30,7 @@ from .tiling import Budget, budgets, grids, smaller_budgets, tile_axes
 from .trace import Work, trace
 
 _MOST_SPLITS = 3  # One after another: a maximum, then a sum, then a position.
+_SHORTEST_PART = 256  # Of a product's split depth.
 
 
 @dataclass(frozen=True)
@@ -53,15 +61,20 @@ class Schedule:
         )
 
 
-def _alike(phase: Iterable[Scheduled], machine: Machine) -> list[list[Scheduled]]:
-    """A launch sizes its blocks for its largest tile, so long sections share only with alike."""
+def _alike(phase: tuple[Scheduled, ...], machine: Machine) -> list[list[Scheduled]]:
+    """A launch sizes its blocks for its largest tile, so long sections share only with alike.
+
+    One with products has a launch to itself.
+    """
     groups: list[list[Scheduled]] = []
     for part in sorted(phase, key=lambda part: -part.section.widest):
+        if part.section.dots:
+            continue
         is_long = part.cost.shared_us > machine.launch_us
         if not groups or (is_long and 2 * part.section.widest < groups[-1][0].section.widest):
             groups.append([])
         groups[-1].append(part)
-    return groups
+    return [[part] for part in phase if part.section.dots] + groups
 
 
 def side_by_side(schedules: Iterable[Schedule]) -> Schedule:
@@ -70,6 +83,28 @@ def side_by_side(schedules: Iterable[Schedule]) -> Schedule:
     return Schedule(
         tuple(tuple(part for parts in phase for part in parts) for phase in phases),
         tuple(buffer for schedule in schedules for buffer in schedule.scratch),
+    )
+
+
+def _vector_us(nest: Nest, machine: Machine) -> float:
+    """The least time that the nest could take without a matrix unit."""
+    lanes = sum(nest.elements(term.operand.axes) for term in nest.reductions)
+    work_us = 2 * lanes / (machine.cores * machine.lane_ops_per_us)
+    return machine.launch_us + max(work_us, 1.2 * nest.bytes / machine.bytes_per_us)
+
+
+def _require_lone_product(work: Work) -> None:
+    ops = [node.op for node in work.nodes if not isinstance(node.op, View | Source)]
+    if any(isinstance(op, Einsum) for op in ops) and sum(op.op != "cast" for op in ops) > 1:
+        raise Refusal("this target's matrix unit runs a product in a kernel of its own")
+
+
+def _only_multiplies(section: Section) -> bool:
+    (dot, *others), ops = section.dots, list(walk(section.body))
+    steps = [op for op in ops if isinstance(op, Pointwise | Reduce)]
+    return not others and all(
+        isinstance(op, Pointwise) and op.op == "cast" and op.result.axes == dot.result.axes
+        for op in steps
     )
 
 
@@ -88,7 +123,10 @@ class Scheduler:
             nests = [coalesce(nest) for nest in nests]
         if self.machine.whole_axes:
             return Schedule((tuple(map(self._untiled, nests)),))
-        return self._together(nests, _MOST_SPLITS)
+        unit = self.machine.matrix
+        if unit and not unit.fuses and any(next(orientations(n, unit), None) for n in nests):
+            _require_lone_product(work)
+        return self._together([hoist_divisors(nest) for nest in nests], _MOST_SPLITS)
 
     def _untiled(self, nest: Nest) -> Scheduled:
         axes = [Axis(name, nest.extent(name), nest.length(name), Role.WHOLE) for name in nest.axes]
@@ -109,7 +147,12 @@ class Scheduler:
         def pick(options: list[Schedule]) -> Schedule:
             return self.choose(sorted(options, key=lambda way: way.time_us(machine, beside_us)))
 
-        options: list[Schedule] = []
+        options = self._on_matrix_unit(nest, splits, machine.matrix) if machine.matrix else []
+        if options and machine.matrix and not machine.matrix.fuses:
+            return pick(options)  # The product is alone, so there is no vector work to share with.
+        # Only a product with very few rows or columns can be quicker without the unit.
+        if options and min(way.time_us(machine) for way in options) < _vector_us(nest, machine):
+            return pick(options)
         refusal = None
         try:
             options += self._tilings(nest, beside_us)
@@ -125,6 +168,32 @@ class Scheduler:
         if refusal and not options:
             raise refusal
         return pick(options)
+
+    def _on_matrix_unit(self, nest: Nest, splits: int, unit: MatrixUnit) -> list[Schedule]:
+        parts: list[Scheduled] = []
+        for matrices in orientations(nest, unit):
+            for axes in dict.fromkeys(matrix_tilings(nest, matrices, self.machine, unit)):
+                with suppress(Refusal):
+                    section = stage(nest, axes, matrices)
+                    if (unit.fuses or _only_multiplies(section)) and self.fits(section):
+                        parts.append(
+                            Scheduled(section, estimate_matrix(section, self.machine, unit))
+                        )
+            if parts and nest.length(matrices.row) >= unit.least_tile[0]:
+                break
+        options = [Schedule(((part,),)) for part in parts]
+        counts = {unit.cores // typical(part.section.blocks, part.section) for part in parts}
+        if not splits or max(counts, default=0) < 2:
+            return options
+        axis, offered = next(split_choices(nest))[0], set()
+        for count in sorted(counts - {0, 1})[-2:]:
+            chunk = nest.extent(axis).ceil_div(count * _SHORTEST_PART) * _SHORTEST_PART
+            count = -(-nest.length(axis) // int(chunk)) if chunk.constant else count
+            if count > 1 and count not in offered:
+                offered.add(count)
+                with suppress(Refusal):
+                    options.append(self._split(nest, {axis: chunk}, count, 1))
+        return options
 
     def _tilings(self, nest: Nest, beside_us: float) -> list[Schedule]:
         machine = self.machine
@@ -171,10 +240,13 @@ class Scheduler:
         for axes in split_choices(nest):
             for chunks, parts in self._chunkings(nest, axes):
                 with suppress(Refusal):
-                    halves = split(nest, chunks, parts)
-                    first = self._together(halves.first, 0)
-                    second = self._together(halves.second, splits - 1)
-                    yield Schedule(first.phases + second.phases, (*halves.scratch, *second.scratch))
+                    yield self._split(nest, chunks, parts, splits)
+
+    def _split(self, nest: Nest, chunks: dict[str, Expr], parts: int, splits: int) -> Schedule:
+        halves = split(nest, chunks, parts)
+        first = self._together(halves.first, 0)
+        second = self._together(halves.second, splits - 1)
+        return Schedule(first.phases + second.phases, (*halves.scratch, *second.scratch))
 
     def _chunkings(
         self, nest: Nest, axes: tuple[str, ...]

@@ -182,7 +182,10 @@ class _Splitter:
         if self._part in axes:
             # Parts of a column reduction are rows themselves, and so stay contiguous.
             is_column = self._nest.direction(next(iter(self._change.heirs))) is Direction.Y
-            order.insert(0 if is_column else len(order), self._part)
+            made = pool[value]  # So are those of a matrix product, which a matrix unit stores.
+            factors = pool.operands_of(made.operand, "mul") if isinstance(made, Reduce) else ()
+            is_matrix = bool(factors) and not any(set(order) <= set(f.axes) for f in factors)
+            order.insert(0 if is_column or is_matrix else len(order), self._part)
         name = pool.names.identifier(f"{pool.origin.name}_parts")
         shape = tuple(pool.extents[axis] for axis in order)
         buffer = Buffer(name, TensorType(value.dtype, shape), name)

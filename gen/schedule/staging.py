@@ -16,6 +16,7 @@ from ...ir.kernel import (
     Axis,
     Carry,
     Constant,
+    Dot,
     Fill,
     Index,
     Load,
@@ -30,6 +31,9 @@ from ...ir.kernel import (
 )
 from ...ir.names import Namer
 from .folding import fold_reductions
+from .matrix.ordering import in_demand_order
+from .matrix.products import Matrices
+from .matrix.skipping import with_margins
 from .nest import Nest
 from .terms import Fold, Folded, Refusal, State, Term, operands
 
@@ -54,19 +58,22 @@ class _Job:
         return () if isinstance(self.work, Store) else self.work.carries
 
 
-def stage(nest: Nest, axes: Sequence[Axis]) -> Section:
-    return _Stager(nest, axes).section()
+def stage(nest: Nest, axes: Sequence[Axis], matrices: Matrices | None = None) -> Section:
+    section = _Stager(nest, axes, matrices).section()
+    if matrices is None:
+        return section
+    return with_margins(replace(section, body=in_demand_order(section.body)))
 
 
 class _Stager:
-    def __init__(self, nest: Nest, axes: Sequence[Axis]) -> None:
+    def __init__(self, nest: Nest, axes: Sequence[Axis], matrices: Matrices | None) -> None:
         self._pool = nest.pool
         self._axes = {axis.name: axis for axis in axes}
         self._namer = Namer(within=nest.pool.names)
         letters = cycle("ijklmnpq")
         self._letters = {axis.name: self._namer.unique(next(letters)) for axis in axes}
         self._looped = frozenset(axis.name for axis in axes if axis.role is Role.LOOP)
-        self._stores = fold_reductions(nest, self._axes)
+        self._stores = fold_reductions(nest, self._axes, matrices)
         self._varies: dict[str, frozenset[str]] = {}
         self._level: dict[str, int] = {}  # How many folds must finish first, one after another.
         self._passes: Counter[str] = Counter()
@@ -197,6 +204,11 @@ class _Stager:
                 return Fill(result, operand, self._ordered(term.along), padding, source=term.source)
             case Reduce():
                 return replace(term, result=result, operand=scope[term.operand.name])
+            case Dot():
+                left, right = scope[term.left.name], scope[term.right.name]
+                start = scope[term.accumulator.name] if term.accumulator else None
+                row, column, depth = (self._letters[a] for a in (term.row, term.column, term.depth))
+                return Dot(result, left, right, start, row, column, depth, source=term.source)
         return replace(term, result=result)
 
     def _store(self, store: Store, scope: _Scope) -> Store:

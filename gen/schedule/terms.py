@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -15,6 +15,7 @@ from ...ir.kernel import (
     Carry,
     Combiner,
     Constant,
+    Dot,
     Fill,
     Index,
     Load,
@@ -56,7 +57,7 @@ class Folded:
     source: str
 
 
-Term = Constant | Index | Load | Pointwise | Fill | Reduce | State | Folded
+Term = Constant | Index | Load | Pointwise | Fill | Reduce | Dot | State | Folded
 
 
 def operands(term: Term) -> tuple[Tile, ...]:
@@ -107,6 +108,11 @@ class Terms:
 
     def __getitem__(self, tile: Tile) -> Term:
         return self._terms[tile.name]
+
+    def operands_of(self, tile: Tile, op: str) -> tuple[Tile, ...]:
+        """Nothing, unless the tile is the result of that pointwise op."""
+        term = self[tile]
+        return term.operands if isinstance(term, Pointwise) and term.op == op else ()
 
     def origin_of(self, tile: Tile) -> Origin:
         return self._origins[tile.name]
@@ -183,10 +189,7 @@ class Terms:
         for step in (tile.dtype.compute, dtype.compute, dtype):
             if tile.dtype is dtype:
                 break
-            made = self[tile]
-            widened = (
-                made.operands[0] if isinstance(made, Pointwise) and made.op == "cast" else None
-            )
+            made, widened = self[tile], next(iter(self.operands_of(tile, "cast")), None)
             if widened and widened.dtype is step and _holds(tile.dtype, step):
                 tile = widened
             elif isinstance(made, Constant) and step.compute is step and not tile.dtype.is_float:
@@ -232,6 +235,27 @@ class Terms:
             groups.setdefault(frozenset(axes), []).append(tile)
         totals = [self.reduce(combiner, reduce(merge, g), over) for over, g in groups.items()]
         return reduce(merge, totals)
+
+    def combine_apart(self, combiner: Combiner, parts: Iterable[tuple[Tile, set[str]]]) -> Tile:
+        """Reduces each piece alone, so that a sum of products stays one."""
+        return self.combine(combiner, [(self.reduce(combiner, *part), ()) for part in parts])
+
+    def dot(
+        self,
+        left: Tile,
+        right: Tile,
+        start: Tile | None,
+        axes: tuple[str, str, str],
+        over: Set[str],
+    ) -> Tile:
+        """`axes` are the row, the column and the depth; `over` has all that are summed."""
+        source = self.origin.source
+        return self._add(
+            ("dot", left.name, right.name, start, frozenset(over)),
+            left.dtype.compute,
+            {*left.axes, *right.axes, *(start.axes if start else ())} - over,
+            lambda result: Dot(result, left, right, start, *axes, source=source),
+        )
 
     def fold(
         self,

@@ -16,6 +16,7 @@ from ...ir.expr import ZERO, Call, Expr
 from ...ir.graph import Graph, Node
 from ...ir.kernel import Access, Buffer, Combiner, Store, Tile
 from ...ir.ops.assembly import Concat, Gather
+from ...ir.ops.contractions import Einsum
 from ...ir.ops.pointwise import Pointwise, Rule
 from ...ir.ops.reductions import Reduce
 from ...ir.ops.sources import Full, Iota, SizeOf
@@ -73,6 +74,10 @@ class _Tracer:
         self._tiles: dict[_Want, Tile] = {}
         self._gathered: dict[str, Tile] = {}
         self._reduced_along: dict[str, set[str]] = {}
+        self._multiplied: set[str] = set()  # What depends on a matrix product made here.
+        for node in work.nodes:
+            if isinstance(node.op, Einsum) or not self._multiplied.isdisjoint(node.operands):
+                self._multiplied.add(node.name)
         concats = sum(len(node.args) for node in work.nodes if isinstance(node.op, Concat))
         self._budget = 2 * MAX_PIECES * (len(work.nodes) + concats)
 
@@ -153,6 +158,8 @@ class _Tracer:
                 tile = yield from self._pointwise(node, op, want)
             case Reduce():
                 tile = yield from self._reduce(node, op, want)
+            case Einsum():
+                tile = yield from self._contract(node, op, want)
             case Concat():
                 tile = yield from self._concat(node, op, want)
             case Gather():
@@ -185,27 +192,49 @@ class _Tracer:
     def _narrowed(self, sides: list[Tile]) -> list[Tile]:
         """A position is compared in 32 bits, by clamping a wider operand that has fewer lanes."""
         pool = self._pool
+
+        def is_position(tile: Tile) -> bool:
+            narrow = pool.operands_of(tile, "cast")
+            return tile.dtype is DType.I64 and any(
+                isinstance(pool[t], kernel.Index) for t in narrow
+            )
+
+        if all(map(is_position, sides)):
+            return [pool.cast(side, DType.I32) for side in sides]
         for side, other in (sides, sides[::-1]):
-            widened = pool[side]
-            if (
-                side.dtype is DType.I64
-                and set(side.axes) - set(other.axes)
-                and isinstance(widened, kernel.Pointwise)
-                and widened.op == "cast"
-                and isinstance(pool[widened.operands[0]], kernel.Index)
-            ):
+            if is_position(side) and set(side.axes) - set(other.axes):
                 lowest, highest = DType.I32.limits
                 clamped = pool.apply("minimum", pool.apply("maximum", other, lowest), highest)
                 return [pool.cast(side if tile is side else clamped, DType.I32) for tile in sides]
         return sides
 
-    def _reduce(self, node: Node, op: Reduce, want: _Want) -> _Steps:
+    def _outer_axes(self, node: Node, want: _Want) -> set[str]:
         outer = self._axes(*want.at, *want.guards)
         if self._indices(*want.at):
             raise Refusal(f"the reduction {node.source} is a gather's table")
         # Computing a sum a second time could order it differently, and so change its bits.
         if self._reduced_along.setdefault(node.name, outer) != outer:
             raise Refusal(f"the reduction {node.source} is used along different axes")
+        return outer
+
+    def _contract(self, node: Node, op: Einsum, want: _Want) -> _Steps:
+        pool, outer = self._pool, self._outer_axes(node, want)
+        subscripts = op.subscripts(*(self._types[name] for name in node.operands))
+        terms = list(zip(node.operands, subscripts, strict=False))
+        places = {letter: (name, dim) for name, term in terms for dim, letter in enumerate(term)}
+        parts = []
+        for piece in self._dims.cover_dims(map(places.__getitem__, subscripts.summed), outer):
+            at = dict(zip(subscripts.result + subscripts.summed, want.at + piece, strict=True))
+            factors = []
+            for name, term in terms:
+                tile = yield _Want(name, tuple(at[letter] for letter in term), want.guards)
+                # It is exact in its own type, and the cast shows a matrix unit which that is.
+                factors.append(pool.cast(pool.cast(tile, self._types[name].dtype), tile.dtype))
+            parts.append((pool.apply("mul", *factors), pool.axes_of(*piece)))
+        return pool.combine_apart("sum", parts)
+
+    def _reduce(self, node: Node, op: Reduce, want: _Want) -> _Steps:
+        outer = self._outer_axes(node, want)
         (name,) = node.operands
         over = op.axes(self._types[name].rank)
         dtype = DType.I32 if node.type.dtype is DType.BOOL else node.type.dtype.compute
@@ -244,12 +273,28 @@ class _Tracer:
             "where", pool.apply("less", index, 0), pool.apply("add", index, count), index
         )
         clamped = pool.apply("minimum", pool.apply("maximum", index, 0), last)
-        self._gathered[clamped.name] = clamped
         at = list(want.at)
-        at[op.axis] = Expr.of(clamped.name)
-        value = yield _Want(table, tuple(at), want.guards)
+        if table in self._multiplied and dtype.is_float and node.type.shape[op.axis] == 1:
+            value = yield from self._pick(node, op, want, clamped)
+        else:
+            self._gathered[clamped.name] = clamped
+            at[op.axis] = Expr.of(clamped.name)
+            value = yield _Want(table, tuple(at), want.guards)
         missing = pool.constant(math.nan if dtype.is_float else 0, dtype)
         return pool.apply("where", pool.apply("equal", index, clamped), value, missing)
+
+    def _pick(self, node: Node, op: Gather, want: _Want, index: Tile) -> _Steps:
+        """One element of a row that never reaches memory, caught as the row goes by."""
+        pool, table = self._pool, str(node.args[0])
+        if self._types[table].shape[op.axis].constant is not None:
+            index = pool.cast(index, self._index(self._types[table].shape[op.axis]).dtype)
+        at, parts = list(want.at), []
+        for (position,) in self._dims.cover(table, [op.axis], self._outer_axes(node, want)):
+            at[op.axis] = position
+            value = yield _Want(table, tuple(at), want.guards)
+            hit = pool.apply("equal", self._index(position, index.dtype), index)
+            parts.append((pool.apply("where", hit, value, -math.inf), pool.axes_of(position)))
+        return pool.combine("max", parts)
 
     def _index(self, value: Expr, dtype: DType | None = None) -> Tile:
         """With no `dtype`, the narrowest integer that holds it."""

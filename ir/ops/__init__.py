@@ -7,12 +7,12 @@ from functools import cache
 from pydantic import AliasChoices, ValidationError
 
 from ..errors import GraphError
-from . import assembly, neural, pointwise, reductions, sources, views
+from . import assembly, contractions, neural, pointwise, reductions, sources, views
 from .base import Op
 
 OPS: dict[str, type[Op]] = {
     name: kind
-    for module in (pointwise, views, assembly, sources, reductions, neural)
+    for module in (pointwise, views, assembly, sources, reductions, contractions, neural)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Op)
     for name in kind.names

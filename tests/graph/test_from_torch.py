@@ -246,10 +246,7 @@ def test_marked_sizes():
 @pytest.mark.parametrize(
     ("fn", "message"),
     [
-        (
-            lambda x: (x @ x.T).cumsum(0).sort()[0],
-            r"cumsum, aten.mm \(a matrix product\), aten.sort",
-        ),
+        (lambda x: (x @ x.T).cumsum(0).sort()[0], "aten.cumsum, aten.sort"),
         (lambda x: x + torch.rand_like(x), "aten.rand_like"),
         (lambda x: x.view(torch.int32), "aten.view"),
         (lambda x: x.add_(1), "writes to its input 'x'"),

@@ -1,6 +1,6 @@
 """The table from ATen ops to builder calls."""
 
-from . import pointwise, reductions, sources, views  # noqa: F401  Each adds its rules.
+from . import contractions, pointwise, reductions, sources, views  # noqa: F401  Each adds rules.
 from .rule import RULES, Call
 
 __all__ = ["DECOMPOSED", "RULES", "Call"]

@@ -37,7 +37,7 @@ class Payload(Arithmetic):
 
     def compute(self, tiles: Iterable[Tile], fresh: Iterable[str] = ()) -> None:
         for op in self._storage.needed(tiles, fresh):
-            assert not isinstance(op, kernel.Store | kernel.Reduce)
+            assert not isinstance(op, kernel.Store | kernel.Reduce | kernel.Dot)
             with self._commented(op):
                 self._values[op.result.name] = self._step(op)
 

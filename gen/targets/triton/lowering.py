@@ -176,7 +176,7 @@ class _SectionLowering:
                 self._memory.store(op)
             elif isinstance(op, Load):
                 self._values |= self._memory.load(op)
-            else:
+            elif isinstance(op, Pointwise | Fill | Reduce):
                 self._values[op.result.name] = self._compute(op)
 
     def _compute(self, op: Pointwise | Fill | Reduce) -> Value:

@@ -1,0 +1,1 @@
+"""Schedules for nests whose sums of products run on a matrix unit."""
