@@ -31,7 +31,7 @@ class TensorInfo(_Record):
 
 class Argument(_Record):
     name: str
-    kind: Literal["read", "write", "size"]
+    kind: Literal["descriptor", "read", "write", "size"]
     type: str
 
 
@@ -89,6 +89,7 @@ def make_bundle(plan: Plan, target: Target) -> Bundle:
             ops=list(kernel.ops),
             grid=source.grid,
             arguments=[
+                *(Argument(name=n, kind="descriptor", type=t) for n, t in source.descriptors),
                 *(Argument(name=b.name, kind="read", type=str(b.type)) for b in kernel.reads),
                 *(Argument(name=b.name, kind="write", type=str(b.type)) for b in kernel.writes),
                 *(Argument(name=size, kind="size", type=source.size_type) for size in kernel.sizes),

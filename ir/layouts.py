@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from .linear_layout import LinearLayout
@@ -29,6 +29,25 @@ class Sliced:
 
 
 @dataclass(frozen=True)
+class Accumulator:
+    """How a matrix instruction leaves its result. `warps` tile the rows and the columns."""
+
+    family: Literal["wgmma", "mma", "mfma", "wmma"]
+    version: int
+    warps: tuple[int, int]
+    instruction: tuple[int, int, int]  # The rows, columns and depth of one, for each warp.
+
+
+@dataclass(frozen=True)
+class DotOperand:
+    """How the instruction behind `parent` wants its left (0) or right (1) operand."""
+
+    side: int
+    parent: Layout
+    depth_per_thread: int
+
+
+@dataclass(frozen=True)
 class NvmmaShared:
     """Rows in shared memory, swizzled as NVIDIA's copy engine and tensor cores expect."""
 
@@ -49,5 +68,5 @@ class SwizzledShared:
     order: tuple[int, ...]
 
 
-Layout: TypeAlias = "Blocked | Sliced | LinearLayout"
+Layout: TypeAlias = "Blocked | Sliced | Accumulator | DotOperand | LinearLayout"
 SharedLayout: TypeAlias = NvmmaShared | SwizzledShared

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 
 from ...ir.errors import ArgumentError
 from ...ir.graph import Graph, Node
-from ...ir.kernel import Buffer
+from ...ir.kernel import Buffer, Section
 from ...ir.names import Namer
 from ..passes.precision import Precision
 from ..schedule.nest import estimate_size
@@ -21,6 +22,8 @@ from .driver import MAX_OPS, Decision, Merger, Partition, finish, without_full_c
 from .recomputing import RECOMPUTE, recompute
 from .redoing import Redoer, quote, retell
 from .rules import RULES, Rule
+
+_MOST_TILINGS = 32
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,18 @@ def imports(nodes: Sequence[Node]) -> list[str]:
     return list(dict.fromkeys(o for node in nodes for o in node.operands if o not in inside))
 
 
+def _hurried(scheduler: Scheduler, operands: int) -> Scheduler:
+    """Settles for the best of its first tilings: chained reductions can be split in thousands."""
+    most, tried = _MOST_TILINGS + 2 * operands, count(1)
+
+    def fits(section: Section) -> bool:
+        if next(tried) > most:
+            raise Refusal(f"none of the first {most} tilings schedules all of it")
+        return scheduler.fits(section)
+
+    return replace(scheduler, fits=fits)
+
+
 class _Pricer:
     def __init__(self, dataflow: Dataflow, scheduler: Scheduler) -> None:
         self._dataflow = dataflow
@@ -86,7 +101,7 @@ class _Pricer:
         nodes = [node.model_copy(update={"source": quote(str(n))}) for n, node in enumerate(nodes)]
         work = Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
         try:
-            schedule = self._scheduler.schedule(work, Namer(graph.sizes))
+            schedule = _hurried(self._scheduler, len(read)).schedule(work, Namer(graph.sizes))
         except Refusal as refusal:
             return _Price(math.inf, floor, str(refusal))
         products = (p.cost.floor_us for phase in schedule.phases for p in phase if p.section.dots)

@@ -28,6 +28,7 @@ class KernelSource:
     options: Mapping[str, int | bool] = field(default_factory=dict)  # For its compiler or launch.
     size_type: str = "i64"  # How it takes a run-time size.
     notes: tuple[str, ...] = ()  # What the back end decided, for `codegen explain`.
+    descriptors: tuple[tuple[str, str], ...] = ()  # Its first arguments, by name and type.
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from .matrix.cores import MMA, WGMMA, WMMA, MatrixCores, mfma
+
 
 @dataclass(frozen=True)
 class Vendor:
@@ -24,6 +26,7 @@ NVIDIA = Vendor(
     instructions={
         "exp2": "ex2.approx.ftz.f32 $0, $1;",
         "reciprocal": "rcp.approx.ftz.f32 $0, $1;",
+        "tanh": "tanh.approx.f32 $0, $1;",
         "widen bf16 pair": "shl.b32 $0, $2, 16; and.b32 $1, $2, 0xffff0000;",
         "round to bf16": "cvt.rn.bf16x2.f32 $0, $1, 0f00000000;",
     },
@@ -44,7 +47,7 @@ AMD = Vendor(
 
 @dataclass(frozen=True)
 class Architecture:
-    """Cores, bandwidth and cache are those of the best-known card, and only guide the schedule."""
+    """Cores, rates and cache are those of the best-known card, and only guide the schedule."""
 
     vendor: Vendor
     name: str
@@ -52,6 +55,9 @@ class Architecture:
     cores: int
     terabytes_per_second: float
     cache_megabytes: int
+    shared_kilobytes: int  # The most that one block may have.
+    teraflops: float  # Of 16-bit products.
+    matrix: MatrixCores
 
     @property
     def overlaps_launches(self) -> bool:
@@ -65,14 +71,14 @@ class Architecture:
 
 # A vendor's first row is its default.
 ARCHITECTURES = (
-    Architecture(NVIDIA, "sm_90", 32, cores=132, terabytes_per_second=3.0, cache_megabytes=50),
-    Architecture(NVIDIA, "sm_80", 32, cores=108, terabytes_per_second=1.8, cache_megabytes=40),
-    Architecture(NVIDIA, "sm_86", 32, cores=82, terabytes_per_second=0.85, cache_megabytes=6),
-    Architecture(NVIDIA, "sm_89", 32, cores=128, terabytes_per_second=0.9, cache_megabytes=72),
-    Architecture(NVIDIA, "sm_120", 32, cores=170, terabytes_per_second=1.6, cache_megabytes=96),
-    Architecture(NVIDIA, "sm_100", 32, cores=148, terabytes_per_second=7.0, cache_megabytes=126),
-    Architecture(AMD, "gfx942", 64, cores=304, terabytes_per_second=4.3, cache_megabytes=256),
-    Architecture(AMD, "gfx90a", 64, cores=110, terabytes_per_second=1.4, cache_megabytes=8),
-    Architecture(AMD, "gfx950", 64, cores=256, terabytes_per_second=6.5, cache_megabytes=256),
-    Architecture(AMD, "gfx1100", 32, cores=96, terabytes_per_second=0.9, cache_megabytes=96),
+    Architecture(NVIDIA, "sm_90", 32, 132, 3.0, 50, 227, 790, WGMMA),
+    Architecture(NVIDIA, "sm_80", 32, 108, 1.8, 40, 163, 280, MMA),
+    Architecture(NVIDIA, "sm_86", 32, 82, 0.85, 6, 99, 70, MMA),
+    Architecture(NVIDIA, "sm_89", 32, 128, 0.9, 72, 99, 165, MMA),
+    Architecture(NVIDIA, "sm_120", 32, 170, 1.6, 96, 99, 210, MMA),
+    Architecture(NVIDIA, "sm_100", 32, 148, 7.0, 126, 227, 550, MMA),
+    Architecture(AMD, "gfx942", 64, 304, 4.3, 256, 64, 700, mfma(3, 16, 32)),
+    Architecture(AMD, "gfx90a", 64, 110, 1.4, 8, 64, 150, mfma(2, 16, 16)),
+    Architecture(AMD, "gfx950", 64, 256, 6.5, 256, 160, 1400, mfma(4, 32, 64)),
+    Architecture(AMD, "gfx1100", 32, 96, 0.9, 96, 64, 100, WMMA),
 )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ....ir.dtypes import DType
 from ....ir.kernel import Pointwise
-from ....ir.layouts import Blocked
+from ....ir.layouts import Accumulator, Blocked
 from .architectures import Vendor
 from .program import ELEMENTS, Type, Value
 from .writer import Writer
@@ -63,7 +63,8 @@ NATIVE_OPS = frozenset({"copy", "where", "neg", "bitwise_not", "sigmoid"}).union
 
 def _comes_in_pairs(type: Type) -> bool:
     """Whether neighbouring elements share a register."""
-    assert isinstance(type.layout, Blocked)
+    if not isinstance(type.layout, Blocked):
+        return isinstance(type.layout, Accumulator) and type.shape[1] > 1
     fastest = type.layout.order[0]
     return min(type.layout.size_per_thread[fastest], type.shape[fastest]) > 1
 
@@ -94,6 +95,8 @@ class Arithmetic:
                 return writer.binary("arith.xori", x, 1 if x.type.element == "i1" else -1, name)
             case "exp" | "exp2" if op.approximate:
                 return self._fast_exp2(x, _LOG2_E if op.op == "exp" else 1, name)
+            case "tanh" if op.approximate and (fast := self._instruction("tanh", x, name)):
+                return fast
             case "sigmoid":
                 return self._sigmoid(x, op.approximate, name)
             case "rsqrt" if not op.approximate:

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 
 from ....ir.expr import Call, Expr, Factor
-from ....ir.layouts import Blocked, Layout, Sliced
-from .program import Type, Value
+from ....ir.layouts import Layout, Sliced
+from .program import Frame, Type, Value
 from .writer import Writer
 
 MAX_SIZE = 2**31 - 1
@@ -24,7 +24,7 @@ class Indexer:
     def __init__(self, writer: Writer, scalars: Mapping[str, Value]) -> None:
         self._writer = writer
         self._scalars = dict(scalars)
-        self._tensors: dict[str, Callable[[Blocked], Value]] = {}
+        self._tensors: dict[str, Callable[[Frame], Value]] = {}
         self._limits = dict.fromkeys(scalars, MAX_SIZE)
 
     def bind_scalar(self, symbol: str, value: Value, count: Expr) -> None:
@@ -33,18 +33,18 @@ class Indexer:
         widest = MAX_SIZE if value.type.element == "i32" else 2**63
         self._limits[symbol] = min(self._magnitude(count), widest)
 
-    def bind_tensor(self, symbol: str, make: Callable[[Blocked], Value], limit: int) -> None:
+    def bind_tensor(self, symbol: str, make: Callable[[Frame], Value], limit: int) -> None:
         self._tensors[symbol], self._limits[symbol] = make, limit
 
-    def lanes(self, axis: str, dim: int, tile: int) -> str:
+    def lanes(self, axis: str, tile: int) -> str:
         """A symbol for each lane's place within a tile."""
         symbol = f"{axis}.{tile}"
-        self.bind_tensor(symbol, partial(self._lanes, axis, dim, tile), tile)
+        self.bind_tensor(symbol, partial(self._lanes, axis, tile), tile)
         return symbol
 
-    def _lanes(self, axis: str, dim: int, tile: int, layout: Blocked) -> Value:
-        others = [other for other in range(len(layout.order)) if other != dim]
-        layouts: list[Layout] = [layout]
+    def _lanes(self, axis: str, tile: int, frame: Frame) -> Value:
+        others = [other for other, dim in enumerate(frame.dims) if dim != axis]
+        layouts: list[Layout] = [frame.layout]
         for other in reversed(others):
             layouts.append(Sliced(other, layouts[-1]))
         name, shape = f"{axis}.lane", [tile]
@@ -78,19 +78,19 @@ class Indexer:
     def scalar(self, expr: Expr, element: str | None = None) -> Value:
         return self.value(expr, None, element)
 
-    def value(self, expr: Expr, layout: Blocked | None, element: str | None = None) -> Value:
+    def value(self, expr: Expr, frame: Frame | None, element: str | None = None) -> Value:
         """A scalar, unless the expression varies over lanes. By default as narrow as is safe."""
         writer, width = self._writer, self._width(expr)
         if expr.constant is not None:
             return writer.constant(expr.constant, Type(element or width))
         varying, uniform = expr.partition(self._tensors)
         if varying != 0 and uniform != 0:
-            lanes, start = (self.value(part, layout, width) for part in (varying, uniform))
+            lanes, start = (self.value(part, frame, width) for part in (varying, uniform))
             return writer.resize(writer.binary("arith.addi", lanes, start), element or width)
         total: Value | None = None
         for monomial, coefficient in sorted(expr.terms, key=lambda term: term[1] < 0):
             scale = coefficient if total is None else abs(coefficient)
-            factors = [writer.resize(self._factor(factor, layout), width) for factor in monomial]
+            factors = [writer.resize(self._factor(factor, frame), width) for factor in monomial]
             term = (
                 reduce(self._multiply, factors) if factors else writer.constant(scale, Type(width))
             )
@@ -106,30 +106,27 @@ class Indexer:
     def _multiply(self, left: Value, right: Value) -> Value:
         return self._writer.binary("arith.muli", left, right)
 
-    def _factor(self, factor: Factor, layout: Blocked | None) -> Value:
+    def _factor(self, factor: Factor, frame: Frame | None) -> Value:
         if isinstance(factor, Call):
             width = self._width(factor.left, factor.right)
-            left, right = (self.value(side, layout, width) for side in (factor.left, factor.right))
+            left, right = (self.value(side, frame, width) for side in (factor.left, factor.right))
             return self._writer.binary(_CALLS[factor.kind], left, right)
         if factor in self._scalars:
             return self._scalars[factor]
-        assert layout is not None
-        return self._tensors[factor](layout)
+        assert frame is not None
+        return self._tensors[factor](frame)
 
-    def mask(self, margins: Iterable[Expr], like: Type) -> Value | None:
+    def mask(self, margins: Iterable[Expr], frame: Frame, like: Type) -> Value | None:
         """The lanes where no margin is negative, or None if that is all of them."""
-        assert isinstance(like.layout, Blocked)
         writer = self._writer
-        tests = [
-            self._holds(m, like.layout) for m in dict.fromkeys(margins) if not m.is_nonnegative
-        ]
+        tests = [self._holds(m, frame) for m in dict.fromkeys(margins) if not m.is_nonnegative]
         if not tests:
             return None
         tests.sort(key=lambda test: len(test.type.shape))
         both = reduce(lambda a, b: writer.binary("arith.andi", a, b), tests)
         return writer.spread(both, like)
 
-    def _holds(self, margin: Expr, layout: Blocked) -> Value:
+    def _holds(self, margin: Expr, frame: Frame) -> Value:
         """Lanes are compared with a scalar, the form in which Triton sees that a run agrees."""
         writer = self._writer
         varying, uniform = margin.partition(self._tensors)
@@ -143,11 +140,10 @@ class Indexer:
             limit = writer.binary(
                 "arith.maxsi", writer.binary("arith.minsi", limit, _CLAMP), -_CLAMP
             )
-        left, right = self.value(lanes, layout, width), writer.resize(limit, width)
+        left, right = self.value(lanes, frame, width), writer.resize(limit, width)
         return writer.compare("slt" if falls else "sge", left, right, f"{writer.stem}.inside")
 
-    def pointers(self, base: Value, offset: Expr, like: Type) -> Value:
-        assert isinstance(like.layout, Blocked)
+    def pointers(self, base: Value, offset: Expr, frame: Frame, like: Type) -> Value:
         writer = self._writer
         varying, uniform = offset.partition(self._tensors)
         name = f"{base.name}.at"
@@ -156,7 +152,7 @@ class Indexer:
         pointers = writer.spread(base, like)
         if varying == 0:
             return pointers
-        steps = writer.spread(self.value(varying, like.layout), like)
+        steps = writer.spread(self.value(varying, frame), like)
         return writer.op("tt.addptr", pointers.type, pointers, steps, name=name)
 
     def unflatten(self, flat: Value, names: Sequence[str], counts: Sequence[Expr]) -> None:

@@ -11,13 +11,25 @@ from ...render import render
 from ...workspace import plan_workspace
 from .architectures import Architecture
 from .indexing import MAX_SIZE
-from .program import Function
+from .program import Function, TensorMap
 
 LAUNCHER = "launcher.py"
 
 
 def _tuple(items: Sequence[object]) -> str:
     return f"({', '.join(map(str, items))}{',' * (len(items) == 1)})"
+
+
+def _encode(tensor_map: TensorMap, address: str) -> str:
+    """The call that encodes it. The driver counts from the innermost dimension."""
+    itemsize = tensor_map.buffer.type.dtype.itemsize
+    swizzle = tensor_map.encoding.swizzle_bytes
+    *outer, inner = tensor_map.box
+    box = (min(inner, swizzle // itemsize), *outer[::-1])  # Triton copies a wider one in strips.
+    pitches = [stride * itemsize for stride in tensor_map.strides[-2::-1]]
+    start = f" + {tensor_map.start * itemsize}" if tensor_map.start != 0 else ""
+    shapes = ", ".join(map(_tuple, (tensor_map.extents[::-1], pitches, box)))
+    return f"_tensor_map({address}{start}, {itemsize}, {shapes}, {swizzle})"
 
 
 def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Architecture) -> str:
@@ -37,11 +49,18 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
             {
                 "kernel": kernel,
                 "starts_early": function.starts_early,
-                "threads": function.warps * architecture.warp_size,
-                "arguments": [*(addresses[buffer] for buffer in kernel.buffers), *kernel.sizes],
+                "threads": (function.warps + function.extra_warps) * architecture.warp_size,
+                "blocks": function.blocks(kernel.blocks, Expr.of("_cores")),
+                "maps": len(function.tensor_maps),
+                "arguments": [
+                    *(_encode(m, addresses[m.buffer]) for m in function.tensor_maps),
+                    *(addresses[buffer] for buffer in kernel.buffers),
+                    *kernel.sizes,
+                ],
             }
             for kernel, function in zip(plan.kernels, functions, strict=True)
         ],
+        has_maps=any(function.tensor_maps for function in functions),
         dtypes=sorted({buffer.type.dtype for buffer in (*plan.inputs, *plan.outputs)}),
         shape=shape,
         strides=lambda buffer: _tuple(strides(buffer.type.shape)),

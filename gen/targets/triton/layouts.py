@@ -7,9 +7,11 @@ one layout broadcast without moving between threads.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Protocol
 
+from ....ir.expr import Expr
 from ....ir.kernel import (
     Access,
     Load,
@@ -26,7 +28,8 @@ from ....ir.kernel import (
 )
 from ....ir.layouts import Blocked
 from .architectures import Architecture
-from .joins import find_joins
+from .joins import Join, find_joins
+from .program import Frame
 
 VECTOR_BYTES = 16
 _THREAD_ELEMENTS = 16  # Of a block's largest tile: two or more vectors, so that loads overlap.
@@ -66,6 +69,16 @@ def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int
     return max(1, threads // architecture.warp_size)
 
 
+class Frames(Protocol):
+    @property
+    def joins(self) -> Mapping[Load | Store, Join]: ...
+
+    def home(self, tile: Tile) -> Frame:
+        """Where the tile's op leaves it."""
+
+    def of_store(self, store: Store) -> Frame: ...
+
+
 class Layouts:
     def __init__(self, section: Section, warps: int, warp_size: int) -> None:
         self._section = section
@@ -87,15 +100,18 @@ class Layouts:
         present = set(axes)
         return tuple(self._section.axis[dim].tile if dim in present else 1 for dim in self.dims)
 
-    def home(self, tile: Tile) -> Blocked:
-        """Where the tile's op leaves it."""
-        return self._homes[tile.name]
+    def _frame(self, layout: Blocked) -> Frame:
+        tiles = (self._section.axis[dim].tile if dim else 1 for dim in self.dims)
+        return Frame(tuple(self.dims), tuple(tiles), layout)
 
-    def of_store(self, store: Store) -> Blocked:
+    def home(self, tile: Tile) -> Frame:
+        return self._frame(self._homes[tile.name])
+
+    def of_store(self, store: Store) -> Frame:
         layout = self._for_access(store, self._family(store.axes))
         # Triton writes each of a thread's copies of an element, so leave it only one.
         box = map(min, layout.size_per_thread, self.shape(store.axes))
-        return replace(layout, size_per_thread=tuple(box))
+        return self._frame(replace(layout, size_per_thread=tuple(box)))
 
     def _ranked(self, axes: Iterable[str]) -> frozenset[str]:
         return frozenset(axes).intersection(self.dims)
@@ -146,14 +162,8 @@ class Layouts:
         return self._blocked(self._axes(op), axis, self._vector(op, axis))
 
     def _vector(self, op: Load | Store, axis: str) -> int:
-        """The elements of one access: 16 bytes' worth, where alignment allows."""
         access, count = self._interleaving(op)
-        if access.offset.stride(axis) != 1:
-            return 1
-        aligned = (access.offset - axis).divisor, self._section.axis[axis].extent.divisor * count
-        return max(
-            1, math.gcd(*aligned, VECTOR_BYTES // access.buffer.type.dtype.itemsize) // count
-        )
+        return max(1, vector_length(access, axis, self._section.axis[axis].extent * count) // count)
 
     def _for_span(self, span: frozenset[str]) -> Blocked:
         """Coalesced for the access that moves the most bytes; among equals, for a store."""
@@ -179,23 +189,37 @@ class Layouts:
         return self._blocked(span, axis, max(self._vector(op, axis) for op in peers))
 
     def _blocked(self, span: frozenset[str], fastest: str, vector: int) -> Blocked:
+        reduced = [dim in self._reduced for dim in self.dims]
         shape, first = self.shape(span), self.dims.index(fastest)
-        order = (first, *(dim for dim in reversed(range(len(shape))) if dim != first))
-        threads = self._warps * self._warp_size
-        box = [1] * len(shape)
-        box[first] = min(vector, shape[first], max(1, math.prod(shape) // threads))
-        room = [size // part for size, part in zip(shape, box, strict=True)]
+        return coalesced(shape, first, vector, self._warps, self._warp_size, reduced)
 
-        def deal(count: int, dims: Sequence[int]) -> tuple[int, ...]:
-            dealt = [1] * len(shape)
-            for dim in dims:
-                dealt[dim] = min(count, room[dim])
-                room[dim] //= dealt[dim]
-                count //= dealt[dim]
-            dealt[order[-1]] *= count  # Any left over hold copies.
-            return tuple(dealt)
 
-        lanes = deal(self._warp_size, order)
-        # A row that one warp holds is reduced by shuffles alone, with no barrier.
-        warps = deal(self._warps, sorted(order, key=lambda dim: self.dims[dim] in self._reduced))
-        return Blocked(tuple(box), lanes, warps, order)
+def vector_length(access: Access, axis: str, extent: Expr) -> int:
+    """The elements of one access: 16 bytes' worth, where alignment allows."""
+    if access.offset.stride(axis) != 1:
+        return 1
+    most = VECTOR_BYTES // access.buffer.type.dtype.itemsize
+    return math.gcd((access.offset - axis).divisor, extent.divisor, most)
+
+
+def coalesced(
+    shape: Sequence[int], first: int, vector: int, warps: int, lanes: int, reduced: Sequence[bool]
+) -> Blocked:
+    """Neighbouring threads take neighbouring vectors along dimension `first`."""
+    order = (first, *(dim for dim in reversed(range(len(shape))) if dim != first))
+    box = [1] * len(shape)
+    box[first] = min(vector, shape[first], max(1, math.prod(shape) // (warps * lanes)))
+    room = [size // part for size, part in zip(shape, box, strict=True)]
+
+    def deal(count: int, dims: Sequence[int]) -> tuple[int, ...]:
+        dealt = [1] * len(shape)
+        for dim in dims:
+            dealt[dim] = min(count, room[dim])
+            room[dim] //= dealt[dim]
+            count //= dealt[dim]
+        dealt[order[-1]] *= count  # Any left over hold copies.
+        return tuple(dealt)
+
+    threads = deal(lanes, order)
+    # A row that one warp holds is reduced by shuffles alone, with no barrier.
+    return Blocked(tuple(box), threads, deal(warps, sorted(order, key=reduced.__getitem__)), order)

@@ -15,8 +15,8 @@ from .architectures import Vendor
 from .concat_mapping import interleave_blocked, stays_blocked
 from .indexing import MAX_SIZE, Indexer
 from .joins import Join
-from .layouts import Layouts
-from .program import STORED_ELEMENTS, Op, Type, Value
+from .layouts import Frames
+from .program import STORED_ELEMENTS, Frame, Type, Value
 from .renaming import join_values, split_value
 from .writer import Writer
 
@@ -24,11 +24,11 @@ from .writer import Writer
 class Positions:
     """Where the current tile is along each axis."""
 
-    def __init__(self, section: Section, indexer: Indexer, dims: Sequence[str]) -> None:
+    def __init__(self, section: Section, indexer: Indexer) -> None:
         self.steps: dict[str, Expr] = {axis.name: ZERO for axis in section.axes}
+        self.ragged = {axis.name for axis in section.axes if axis.is_ragged}
         self._axes: Mapping[str, Axis] = section.axis
         self._indexer = indexer
-        self._dims = dims
 
     def stretched(self, name: str, count: int) -> Positions:
         """The same place, along an axis with `count` elements for each of this one's."""
@@ -37,6 +37,10 @@ class Positions:
         other._axes = {**self._axes, name: longer}
         return other
 
+    def corner(self, expr: Expr) -> Expr:
+        """With each axis at the start of the current tile."""
+        return expr.substitute({name: self.steps[name] * a.tile for name, a in self._axes.items()})
+
     def place(self, expr: Expr) -> Expr:
         """With each axis as the start of the current tile, plus a lane."""
         places = {}
@@ -44,13 +48,13 @@ class Positions:
             tile = self._axes[name].tile
             places[name] = self.steps[name] * tile
             if tile > 1:
-                places[name] += self._indexer.lanes(name, self._dims.index(name), tile)
+                places[name] += self._indexer.lanes(name, tile)
         return expr.substitute(places)
 
     def inside(self, names: Iterable[str]) -> list[Expr]:
         """Margins that are negative in padding lanes."""
-        axes = (self._axes[name] for name in names)
-        return [self.place(axis.extent - 1 - axis.name) for axis in axes if axis.is_ragged]
+        axes = (self._axes[name] for name in names if name in self.ragged)
+        return [self.place(axis.extent - 1 - axis.name) for axis in axes]
 
 
 class Memory:
@@ -59,34 +63,36 @@ class Memory:
         writer: Writer,
         vendor: Vendor,
         indexer: Indexer,
-        layouts: Layouts,
+        frames: Frames,
         positions: Positions,
         buffers: Mapping[str, Value],
-        in_layout: Callable[[Tile, Blocked], Value],
+        in_frame: Callable[[Tile, Frame], Value],
     ) -> None:
         self._writer = writer
         self._vendor = vendor
         self._indexer = indexer
-        self._layouts = layouts
+        self._frames = frames
         self._positions = positions
         self._buffers = buffers
-        self._in_layout = in_layout
+        self._in_frame = in_frame
         self._kept: set[Access] = set()  # What was loaded to stay in the cache for a second pass.
         self._waiting: set[Store] = set()
+        self.pads_with_zeros = False
 
-    def load(self, op: Load, only_if: Sequence[Expr] = ()) -> dict[str, Value]:
+    def load(self, op: Load, frame: Frame, only_if: Sequence[Expr] = ()) -> dict[str, Value]:
         """The op's tile, and those of any loads that are joined with it."""
-        writer, join = self._writer, self._layouts.joins.get(op)
-        part = self._type(op, self._layouts.home(op.result))
-        whole = self._whole(part, join)
-        pointers, mask = self._address(op, join, whole, only_if)
+        writer, join = self._writer, self._frames.joins.get(op)
+        wide, whole = _whole(op, frame, join)
+        pointers, mask = self.address(op, wide, whole, only_if, join)
+        if mask and self.pads_with_zeros:
+            mask.append(writer.constant(0, whole))
         name = f"{op.access.buffer.name}.tile"
         value = writer.op("tt.load", whole, pointers, *mask, name=name, eviction=self._eviction(op))
         if op.result.dtype is DType.BOOL:
             value = writer.compare("ne", value, 0, op.result.name)
         if join is None:
             return {op.result.name: value}
-        values = split_value(writer, value, part, self._layouts.dims.index(join.axis))
+        values = split_value(writer, value, stored_type(op, frame), frame.dims.index(join.axis))
         names = (load.result.name for load in join.parts if isinstance(load, Load))
         return dict(zip(names, values, strict=True))
 
@@ -98,51 +104,37 @@ class Memory:
 
     def store(self, op: Store) -> None:
         """Stores that are joined are written when the last of them is reached."""
-        layout = self._layouts.of_store(op)
-        part, join = self._type(op, layout), self._layouts.joins.get(op)
-        whole = self._whole(part, join)
-        if join is None or not (join.interleaved or stays_blocked(layout, part.shape, whole.shape)):
-            self._write(op, None, self._stored(op, part))
+        frame, join = self._frames.of_store(op), self._frames.joins.get(op)
+        part, (wide, whole) = stored_type(op, frame), _whole(op, frame, join)
+        if join is None or not (join.interleaved or _stays_blocked(part, whole)):
+            self._write(op, frame, None, self.stored(op, frame))
             return
         self._waiting.add(op)
         if self._waiting.issuperset(join.parts):
-            values = [self._stored(store, part) for store in join.parts if isinstance(store, Store)]
+            values = [self.stored(store, frame) for store in join.parts if isinstance(store, Store)]
             self._writer.stem = op.access.buffer.name
-            dim = self._layouts.dims.index(join.axis)
+            dim = frame.dims.index(join.axis)
             joined = join_values(self._writer, self._vendor, values, whole, dim, join.interleaved)
-            self._write(op, join, joined)
+            self._write(op, wide, join, joined)
 
-    def _stored(self, op: Store, like: Type) -> Value:
-        assert isinstance(like.layout, Blocked)
-        value = self._writer.spread(self._in_layout(op.value, like.layout), like)
-        return (
-            self._writer.resize(value, "i8", signed=False)
-            if op.value.dtype is DType.BOOL
-            else value
-        )
+    def stored(self, op: Store, frame: Frame) -> Value:
+        value = self._writer.spread(self._in_frame(op.value, frame), stored_type(op, frame))
+        is_flag = op.value.dtype is DType.BOOL
+        return self._writer.resize(value, "i8", signed=False) if is_flag else value
 
-    def _write(self, op: Store, join: Join | None, value: Value) -> None:
+    def _write(self, op: Store, frame: Frame, join: Join | None, value: Value) -> None:
         first = [-self._positions.steps[axis] for axis in op.first_of]
-        pointers, mask = self._address(op, join, value.type, first)
+        pointers, mask = self.address(op, frame, value.type, first, join)
         # Streaming stores do not push out of the cache what is being kept there.
-        cache = {"cache": "cs" if self._kept else ""}
-        self._writer.append(Op("tt.store", (), (pointers, value, *mask), cache))
+        self._writer.effect("tt.store", pointers, value, *mask, cache="cs" if self._kept else "")
 
-    def _type(self, op: Load | Store, layout: Blocked) -> Type:
-        element = STORED_ELEMENTS[op.access.buffer.type.dtype]
-        return Type(element, self._layouts.shape(axes_of(op)), layout)
-
-    def _whole(self, part: Type, join: Join | None) -> Type:
-        if join is None:
-            return part
-        assert isinstance(part.layout, Blocked)
-        dim, count = self._layouts.dims.index(join.axis), len(join.parts)
-        shape = (*part.shape[:dim], part.shape[dim] * count, *part.shape[dim + 1 :])
-        layout = interleave_blocked(part.layout, dim, count) if join.interleaved else part.layout
-        return Type(part.element, shape, layout)
-
-    def _address(
-        self, op: Load | Store, join: Join | None, type: Type, only_if: Sequence[Expr]
+    def address(
+        self,
+        op: Load | Store,
+        frame: Frame,
+        type: Type,
+        only_if: Sequence[Expr],
+        join: Join | None = None,
     ) -> tuple[Value, list[Value]]:
         """The pointers, and the mask if one is needed."""
         access, positions = op.access, self._positions
@@ -150,10 +142,30 @@ class Memory:
             access, positions = join.access, positions.stretched(join.axis, len(join.parts))
         for index in access.indices:
             limit = MAX_SIZE if index.dtype is DType.I32 else 2**62
-            self._indexer.bind_tensor(index.name, partial(self._in_layout, index), limit)
+            self._indexer.bind_tensor(index.name, partial(self._in_frame, index), limit)
         self._writer.stem = access.buffer.name
         base = self._buffers[access.buffer.name]
-        pointers = self._indexer.pointers(base, positions.place(access.offset), type)
+        pointers = self._indexer.pointers(base, positions.place(access.offset), frame, type)
         margins = [*positions.inside(axes_of(op)), *map(positions.place, access.guards), *only_if]
-        mask = self._indexer.mask(margins, type)
+        mask = self._indexer.mask(margins, frame, type)
         return pointers, [mask] if mask else []
+
+
+def stored_type(op: Load | Store, frame: Frame) -> Type:
+    return frame.type(STORED_ELEMENTS[op.access.buffer.type.dtype], axes_of(op))
+
+
+def _stays_blocked(part: Type, whole: Type) -> bool:
+    assert isinstance(part.layout, Blocked)
+    return stays_blocked(part.layout, part.shape, whole.shape)
+
+
+def _whole(op: Load | Store, frame: Frame, join: Join | None) -> tuple[Frame, Type]:
+    """The frame and type of the access that is really made."""
+    if join is not None:
+        assert isinstance(frame.layout, Blocked)
+        dim, count = frame.dims.index(join.axis), len(join.parts)
+        tiles = (*frame.tiles[:dim], frame.tiles[dim] * count, *frame.tiles[dim + 1 :])
+        layout = interleave_blocked(frame.layout, dim, count) if join.interleaved else frame.layout
+        frame = Frame(frame.dims, tiles, layout)
+    return frame, stored_type(op, frame)

@@ -6,13 +6,31 @@ import math
 import struct
 
 from ....ir.kernel import Kernel
-from ....ir.layouts import Blocked, Layout, SharedLayout, Sliced
+from ....ir.layouts import (
+    Accumulator,
+    Blocked,
+    DotOperand,
+    Layout,
+    NvmmaShared,
+    SharedLayout,
+    Sliced,
+    SwizzledShared,
+)
 from ....ir.names import Namer
 from ...render import render
 from .architectures import Architecture
-from .program import Function, Op, Type, walk
+from .descriptors.encodings import spell_encoding
+from .program import Function, Kind, Op, Type, walk
 
 _CONVERSIONS = ["extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi"]
+# Each of these has a syntax of its own.
+_MATRIX_OPS = """
+gpu.barrier tt.dot ttg.async_commit_group ttg.async_copy_global_to_local ttg.async_wait
+ttg.local_alloc ttg.local_store ttg.memdesc_index ttng.arrive_barrier
+ttng.async_tma_copy_global_to_local ttng.async_tma_copy_local_to_global ttng.async_tma_store_wait
+ttng.barrier_expect ttng.fence_async_shared ttng.init_barrier ttng.wait_barrier ttng.warp_group_dot
+ttng.warp_group_dot_wait
+""".split()  # noqa: SIM905
 # The syntax of each op that is not `%r = op %a, %b : type`.
 _FORMS = {
     **{f"arith.{name}": "conversion" for name in _CONVERSIONS},
@@ -25,13 +43,16 @@ _FORMS = {
             "tt.trans",
             "ttg.convert_layout",
             "amdg.concat",
+            "ttg.local_load",
+            "ttg.memdesc_reshape",
+            "ttg.memdesc_trans",
         ),
         "view",
     ),
     **dict.fromkeys(("arith.cmpf", "arith.cmpi"), "comparison"),
     **dict.fromkeys(("arith.select", "tt.addptr"), "two types"),
     "arith.constant": "constant",
-    "tt.get_program_id": "program id",
+    **dict.fromkeys(("tt.get_program_id", "tt.get_num_programs"), "program id"),
     "tt.make_range": "range",
     "tt.extern_elementwise": "extern",
     "tt.elementwise_inline_asm": "instruction",
@@ -42,8 +63,17 @@ _FORMS = {
     "tt.reduce": "reduce",
     "scf.for": "for",
     "scf.if": "if",
+    "ttg.warp_specialize": "partitions",
+    **dict.fromkeys(_MATRIX_OPS, "matrix"),
 }
-_ALIASES: dict[type, str] = {Blocked: "blocked", Sliced: "slice"}
+_ALIASES: dict[type, str] = {
+    Blocked: "blocked",
+    Sliced: "slice",
+    Accumulator: "mma",
+    DotOperand: "operand",
+    NvmmaShared: "shared",
+    SwizzledShared: "swizzled",
+}
 
 
 def print_function(function: Function, kernel: Kernel, architecture: Architecture) -> str:
@@ -52,7 +82,7 @@ def print_function(function: Function, kernel: Kernel, architecture: Architectur
 
     def name_layout(layout: Layout | SharedLayout | None) -> None:
         if layout is not None and layout not in aliases:
-            if isinstance(layout, Sliced):
+            if isinstance(layout, Sliced | DotOperand):
                 name_layout(layout.parent)
             aliases[layout] = "#" + namer.unique(_ALIASES.get(type(layout), "linear"))
 
@@ -60,7 +90,11 @@ def print_function(function: Function, kernel: Kernel, architecture: Architectur
         element = f"!tt.ptr<{type.element}>" if type.is_pointer else type.element
         if type.layout is None:
             return element
-        return f"tensor<{'x'.join(map(str, type.shape))}x{element}, {aliases[type.layout]}>"
+        inside = f"{'x'.join(map(str, type.shape))}x{element}, {aliases[type.layout]}"
+        if type.kind is Kind.SHARED:
+            return f"!ttg.memdesc<{inside}, #smem, mutable>"
+        tensor = f"tensor<{inside}>"
+        return f"!tt.tensordesc<{tensor}>" if type.kind is Kind.DESCRIPTOR else tensor
 
     for op in walk(function.body):
         for result in op.results:
@@ -76,6 +110,7 @@ def print_function(function: Function, kernel: Kernel, architecture: Architectur
         names=lambda values: ", ".join(f"%{value.name}" for value in values),
         types=lambda values: ", ".join(spell_type(value.type) for value in values),
         literal=_literal,
+        spell_encoding=spell_encoding,
     )
 
 
@@ -89,6 +124,7 @@ def _literal(constant: Op) -> str:
         )
         text = repr(float(text)) if 1e-4 <= abs(value) < 1e15 or not value else text
     else:
+        assert type.element == "f32", "only zero is ever a constant of a narrower float"
         text = f"0x{_bits(value):08X}"
     return f"dense<{text}>" if type.layout else text
 

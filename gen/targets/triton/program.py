@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
 from ....ir.dtypes import DType, Scalar
-from ....ir.layouts import Layout, SharedLayout
+from ....ir.expr import Expr
+from ....ir.kernel import Buffer
+from ....ir.layouts import Accumulator, Blocked, Layout, NvmmaShared, SharedLayout
 
 # MLIR's integers have no sign, and a bool in memory is a byte.
 ELEMENTS = {dtype: dtype.value for dtype in DType} | {DType.BOOL: "i1", DType.U8: "i8"}
 STORED_ELEMENTS = ELEMENTS | {DType.BOOL: "i8"}
+DISTRIBUTED = Blocked | Accumulator  # The layouts that tiles are computed in.
 
 
 class Kind(Enum):
@@ -41,6 +44,21 @@ class Type:
 
 
 @dataclass(frozen=True, slots=True)
+class Frame:
+    """A layout, and the axis and tile for which each of its dimensions stands."""
+
+    dims: tuple[str, ...]
+    tiles: tuple[int, ...]
+    layout: Layout
+
+    def shape(self, axes: Container[str]) -> tuple[int, ...]:
+        return tuple(n if dim in axes else 1 for dim, n in zip(self.dims, self.tiles, strict=True))
+
+    def type(self, element: str, axes: Container[str]) -> Type:
+        return Type(element, self.shape(axes), self.layout)
+
+
+@dataclass(frozen=True, slots=True)
 class Value:
     name: str
     type: Type
@@ -64,6 +82,19 @@ class Op:
 
 
 @dataclass(frozen=True)
+class TensorMap:
+    """What the host encodes for a descriptor. Counts are in elements, outermost dimension first."""
+
+    name: str
+    buffer: Buffer
+    start: Expr
+    extents: tuple[Expr, ...]
+    strides: tuple[Expr, ...]
+    box: tuple[int, ...]
+    encoding: NvmmaShared
+
+
+@dataclass(frozen=True)
 class Function:
     name: str
     warps: int
@@ -71,6 +102,14 @@ class Function:
     starts_early: bool = False  # It may be launched before the kernel ahead of it has finished.
     notes: tuple[str, ...] = ()
     public: bool = True  # A kernel. Any other function is only called.
+    tensor_maps: tuple[TensorMap, ...] = ()  # For its first arguments.
+    extra_warps: int = 0  # Those of its partitions.
+    max_registers: int | None = None
+    # If set, each block takes this many tiles at a time until none is left, so one a core will do.
+    tiles_per_turn: int | None = None
+
+    def blocks(self, tiles: Expr, cores: Expr) -> Expr:
+        return tiles.ceil_div(self.tiles_per_turn).min(cores) if self.tiles_per_turn else tiles
 
 
 def walk(region: Region) -> Iterator[Op]:

@@ -7,17 +7,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ....ir.expr import Expr
 from ....ir.kernel import Section
 from ....ir.plan import Plan
 from ...schedule.liveness import held_bytes
-from ...schedule.machine import Machine
+from ...schedule.machine import Machine, MatrixUnit
 from ..base import Compiled, KernelSource, Simulator, Sources
 from .architectures import ARCHITECTURES, Architecture
 from .arithmetic import NATIVE_OPS
 from .launcher import LAUNCHER, print_launcher
 from .layouts import VECTOR_BYTES
 from .lowering import lower_plan
+from .matrix.block import Block
 from .printing import print_function
+from .program import TensorMap
 
 if TYPE_CHECKING:
     from ...bundle import Manifest
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
 # one has it all. The rest is for addresses and values in passing.
 _REGISTER_BYTES = 224 * 1024
 _HELD_BYTES = 160 * 1024
+_EMULATED_CORES = Expr.of(2)  # So few that even a small kernel's blocks take several turns.
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,24 @@ class TritonTarget:
             register_bytes=_REGISTER_BYTES,
             lane_ops_per_us=217_000.0,
             cache_bytes=architecture.cache_megabytes * 3 // 4 << 20,
+            matrix=self._matrix_unit(),
+        )
+
+    def _matrix_unit(self) -> MatrixUnit:
+        architecture, cores = self.architecture, self.architecture.matrix
+        rate = architecture.teraflops * 1e6 / architecture.cores
+        return MatrixUnit(
+            flops_per_us={dtype: rate * how.speed for dtype, how in cores.instructions.items()},
+            tiles=cores.tiles,
+            least_tile=(cores.least_rows, 16, 64),
+            most_held=256,
+            feed_bytes_per_us=75_000.0,
+            cores=architecture.cores,
         )
 
     def fits(self, section: Section) -> bool:
+        if section.dots:
+            return Block(section, self.architecture).fits
         return held_bytes(section) <= _HELD_BYTES
 
     def emit(self, plan: Plan) -> Sources:
@@ -73,10 +92,11 @@ class TritonTarget:
             KernelSource(
                 file=f"{kernel.name}.ttgir",
                 text=print_function(function, kernel, architecture),
-                grid=str(kernel.blocks),
+                grid=str(function.blocks(kernel.blocks, Expr.of(architecture.cores))),
                 options={"num_warps": function.warps, **architecture.vendor.compile_options},
                 size_type="i32",
-                notes=(f"{function.warps} warps a block", *function.notes),
+                notes=(f"{function.warps + function.extra_warps} warps a block", *function.notes),
+                descriptors=tuple(map(_describe, function.tensor_maps)),
             )
             for kernel, function in zip(plan.kernels, functions, strict=True)
         )
@@ -89,7 +109,7 @@ class TritonTarget:
         return compile_kernels(kernels, self.architecture)
 
     def simulator(self, plan: Plan) -> Simulator:
-        from .emulator import Memory, run
+        from .emulator import Descriptor, Memory, run
 
         functions = lower_plan(plan, self.architecture)
         given = {buffer.name for buffer in (*plan.inputs, *plan.constants)}
@@ -98,15 +118,23 @@ class TritonTarget:
             memory = {name: Memory(name, a, is_written=name in given) for name, a in arrays.items()}
             for kernel, function in zip(plan.kernels, functions, strict=True):
                 buffers = [memory[buffer.name] for buffer in kernel.buffers]
+                maps = [
+                    Descriptor.of(m, memory[m.buffer.name], sizes) for m in function.tensor_maps
+                ]
                 run(
                     function,
-                    kernel.blocks.evaluate(sizes),
-                    [*buffers, *map(sizes.__getitem__, kernel.sizes)],
+                    function.blocks(kernel.blocks, _EMULATED_CORES).evaluate(sizes),
+                    [*maps, *buffers, *map(sizes.__getitem__, kernel.sizes)],
                 )
             for output in plan.outputs:
                 memory[output.name].check_whole()
 
         return simulate
+
+
+def _describe(tensor_map: TensorMap) -> tuple[str, str]:
+    box, swizzle = list(tensor_map.box), tensor_map.encoding.swizzle_bytes
+    return tensor_map.name, f"{tensor_map.buffer.type.dtype}{box}, {swizzle}-byte swizzle"
 
 
 TARGETS = tuple(TritonTarget(architecture) for architecture in ARCHITECTURES)

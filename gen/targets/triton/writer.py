@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import zip_longest
@@ -13,7 +13,7 @@ from ....ir.names import Namer
 from .program import Op, Region, Type, Value
 
 _WIDTHS = {"i1": 1, "i8": 8, "i32": 32, "i64": 64}
-_EFFECTS = ("tt.load", "tt.store")
+_EFFECTS = ("tt.load", "ttg.local_alloc")
 
 
 class Writer:
@@ -58,6 +58,40 @@ class Writer:
         self.ops, self._known, self._comments = [], self._known.new_child(), ()
         yield self.ops
         self.ops, self._known, self._comments = outer
+
+    @contextmanager
+    def isolated(self) -> Iterator[list[Op]]:
+        """A region that sees nothing from outside."""
+        with self.region() as ops:
+            self._known = ChainMap()
+            yield ops
+
+    def once(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """What `make` gave for this key, if that is still in scope."""
+        if key not in self._known:
+            self._known[key] = make()
+        return self._known[key]
+
+    def effect(self, op: str, *operands: Value, **attributes: Scalar | str) -> None:
+        self.append(Op(op, (), operands, attributes))
+
+    def loop(
+        self,
+        counter: str,
+        bounds: tuple[Value, Value, Value],
+        initial: Mapping[str, Value],
+        body: Callable[[Value, dict[str, Value]], Sequence[Value]],
+        result_names: Mapping[str, str],
+    ) -> dict[str, Value]:
+        """`body` takes the counter and the carried values, and returns those for the next trip."""
+        with self.region() as ops:
+            trip = self.value(counter, bounds[0].type)
+            entering = {name: self.value(name, value.type) for name, value in initial.items()}
+            carried = body(trip, dict(entering))
+        results = {n: self.value(result_names.get(n, n), v.type) for n, v in initial.items()}
+        region = Region((trip, *entering.values()), tuple(ops), tuple(carried))
+        self.nest("scf.for", list(results.values()), [*bounds, *initial.values()], region)
+        return results
 
     def nest(
         self, op: str, results: Sequence[Value], operands: Sequence[Value], region: Region

@@ -1,0 +1,259 @@
+"""Plans one block: its warps, its rings of shared memory, and whether all that fits on a core."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from .....ir.kernel import (
+    Constant,
+    Dot,
+    Fill,
+    Load,
+    Loop,
+    Op,
+    Reduce,
+    Section,
+    Store,
+    Tile,
+    axes_of,
+    operands,
+    walk,
+)
+from ..architectures import Architecture
+from ..layouts import vector_length
+from ..sections import is_direct_load, is_innermost
+from .frames import MatrixFrames
+from .windows import Window, find_window
+
+GROUP_WARPS = 4
+# For each count of computing groups: a thread's registers at launch, in a group, and in the loader.
+REGISTERS = {1: (None, 255, 255), 2: (168, 232, 40), 3: (128, 160, 32)}
+_WORKING_REGISTERS = 44  # For addresses, counters and values in passing.
+_SPARE_BYTES = 2048  # For barriers, alignment and small exchanges.
+_MOST_STAGES = 6
+
+
+@dataclass(eq=False)
+class Ring:
+    """Loads that take turns in the slots of their buffers, and are waited for together."""
+
+    loads: list[Load]
+    loop: Loop | None  # The one that they are directly inside.
+    last_user: Op
+    stages: int = 1
+
+    @property
+    def name(self) -> str:
+        return self.loads[0].access.buffer.name
+
+
+class Block:
+    """With the copy engine, one warp loads while groups of four compute, each on its own rows."""
+
+    def __init__(self, whole: Section, architecture: Architecture) -> None:
+        self._architecture = architecture
+        self.whole = whole = replace(whole, body=_without_zero_fills(whole.body, {}))
+        self.row = whole.axis[whole.dots[0].row]
+        self.instruction = architecture.matrix.instructions[whole.dots[0].left.dtype]
+        self._ops = list(walk(whole.body))
+        self.windows = self._find_windows() if self.instruction.family == "wgmma" else {}
+        self.groups = {128: 2, 192: 3, 256: 2}.get(self.row.tile, 1) if self.windows else 1
+        part = replace(self.row, tile=self.row.tile // self.groups)
+        self.section = replace(whole, axes=tuple(part if a is self.row else a for a in whole.axes))
+        self.warps = (GROUP_WARPS, 1) if self.windows else self._choose_warps()
+        self.frames = MatrixFrames(
+            self.section, self.instruction, self.warps, architecture.warp_size
+        )
+        loops = (op for op in self._ops if isinstance(op, Loop))
+        self.rings = [ring for loop in (None, *loops) for ring in self._find_rings(loop)]
+        self.ring_of = {load.result: ring for ring in self.rings for load in ring.loads}
+        self._deepen_rings()
+
+    def _find_windows(self) -> dict[Load | Store, Window]:
+        accesses = (op for op in self._ops if isinstance(op, Load | Store))
+        found = {op: window for op in accesses if (window := find_window(op, self.whole))}
+        # Eight-bit operands cannot be transposed on their way to the tensor cores.
+        for dot in self.whole.dots:
+            for op in [op for op in found if isinstance(op, Load) and op.result in operands(dot)]:
+                if dot.left.dtype.itemsize == 1 and found[op].dims[1] != dot.depth:
+                    del found[op]
+        return found if any(isinstance(op, Load) for op in found) else {}
+
+    def _choose_warps(self) -> tuple[int, int]:
+        """Along rows alone where rows are reduced or multiplied again; else in a square."""
+        rows, dots = self.row.tile, self.whole.dots
+        columns = min(self.whole.axis[dot.column].tile for dot in dots)
+        lanes = sum(rows * self.whole.axis[dot.column].tile for dot in dots)
+        is_large = lanes >= (8192 if self.instruction.family in ("wgmma", "fma") else 32768)
+        count = 8 if is_large else 4
+        is_chain = len({dot.column for dot in dots}) > 1 or any(
+            isinstance(op, Reduce) for op in self._ops
+        )
+        if is_chain or self.instruction.family in ("wgmma", "fma"):
+            return min(count, rows // 16), 1
+        across = min(count // 2 if columns > rows else 2, columns // 16)
+        return min(count // across, rows // 16), across
+
+    def _is_ringed(self, op: Op, loop: Loop | None) -> bool:
+        if not isinstance(op, Load) or not is_direct_load(op) or not self.frames.is_matrix(op):
+            return False
+        if self.instruction.family == "wgmma" or self._architecture.matrix.copies == "registers":
+            return op in self.windows
+        runs = (vector_length(op.access, a, self.whole.axis[a].extent) for a in op.result.axes)
+        dtype, tiles = op.result.dtype, self.section.shape(op.result.axes)
+        return (
+            loop is not None
+            and is_innermost(loop)
+            and not op.access.guards
+            and any(op.result in (dot.left, dot.right) for dot in self.whole.dots)
+            and min(max(runs), math.prod(tiles) // self.threads) * dtype.itemsize >= 4
+        )
+
+    def _find_rings(self, loop: Loop | None) -> Iterator[Ring]:
+        """Loads for a run of products share a ring; with no barriers, all of a loop's do."""
+        body = loop.body if loop else self.whole.body
+        last_use = {tile: op for op in body for step in walk([op]) for tile in operands(step)}
+        ring: Ring | None = None
+        for op in body:
+            if isinstance(op, Load) and self._is_ringed(op, loop):
+                user = last_use[op.result]
+                joins = isinstance(user, Dot) and ring and isinstance(ring.last_user, Dot)
+                if ring and (joins or not self.windows):
+                    ring.loads.append(op)
+                    ring.last_user = max(user, ring.last_user, key=body.index)
+                else:
+                    yield (ring := Ring([op], loop, user))
+            elif self.windows and not isinstance(op, Dot | Constant):
+                ring = None
+
+    @property
+    def threads(self) -> int:
+        """Of one group."""
+        return math.prod(self.warps) * self._architecture.warp_size
+
+    def bytes_of(self, op: Load | Store) -> int:
+        """For all the groups."""
+        return math.prod(self.whole.shape(axes_of(op))) * op.access.buffer.type.dtype.itemsize
+
+    def prefetched(self, loop: Loop) -> list[Load]:
+        """What a loop loads into registers a trip early."""
+        loads = (op for op in loop.body if isinstance(op, Load) and is_direct_load(op))
+        plain = (op for op in loads if op.result not in self.ring_of and self.frames.is_matrix(op))
+        return list(plain) if is_innermost(loop) else []
+
+    @cached_property
+    def _fixed_bytes(self) -> int:
+        """Buffers for stores, and the compiler's own for tiles that pass through."""
+        stores = [op for op in self._ops if isinstance(op, Store) and self.frames.is_matrix(op)]
+        loads = [op for op in self._ops if isinstance(op, Load) and self.frames.is_matrix(op)]
+        moved = [op for op in loads if op.result not in self.ring_of]
+        moved += (op for op in stores if self.frames.of_store(op) != self.frames.natural(op.axes))  # type: ignore[misc]
+        passing = [self.bytes_of(op) for op in moved if op not in self.windows]
+        for dot in self.whole.dots:
+            computed = (tile for tile in (dot.left, dot.right) if tile not in self.ring_of)
+            passing.append(self.groups * sum(map(self._tile_bytes, computed)))
+            if self.windows and dot.left.dtype.itemsize > 1 and dot.right in self.ring_of:
+                passing.pop()  # A left operand stays in registers.
+        kept = sum(self.bytes_of(op) for op in stores if op in self.windows)
+        return _SPARE_BYTES + kept + max(passing, default=0)
+
+    def _tile_bytes(self, tile: Tile) -> int:
+        return math.prod(self.section.shape(tile.axes)) * tile.dtype.itemsize
+
+    @property
+    def shared_bytes(self) -> int:
+        ringed = sum(ring.stages * self.bytes_of(op) for ring in self.rings for op in ring.loads)
+        return self._fixed_bytes + ringed
+
+    def _deepen_rings(self) -> None:
+        inner = [ring for ring in self.rings if ring.loop and is_innermost(ring.loop)]
+        outer = [ring for ring in self.rings if ring not in inner]
+        for ring in inner:
+            ring.stages = 2
+        wishes = [*inner, *outer, *inner * (_MOST_STAGES - 3)]
+        for ring in wishes if self.windows else inner:
+            ring.stages += 1
+            if self.shared_bytes > self._architecture.shared_kilobytes * 1024:
+                ring.stages -= 1
+
+    @property
+    def fits(self) -> bool:
+        instructions = self._architecture.matrix.instructions
+        rows = self.section.axis[self.row.name].tile
+        room = (REGISTERS[self.groups][1] - _WORKING_REGISTERS) * 4 * self.threads
+        return (
+            all(instructions[dot.left.dtype] == self.instruction for dot in self.whole.dots)
+            and all(
+                self.whole.axis[d.depth].tile >= self.instruction.depth for d in self.whole.dots
+            )
+            and rows.bit_count() == 1
+            and self.shared_bytes <= self._architecture.shared_kilobytes * 1024
+            and self._most_held(self.whole.body, set()) <= room
+        )
+
+    def _most_held(self, body: Sequence[Op], live_after: set[Tile]) -> int:
+        """The bytes of one group's tiles that wait in registers at a product or reduction."""
+        live, most = set(live_after), 0
+        for op in reversed(body):
+            if isinstance(op, Loop):
+                live -= {carry.result for carry in op.carries}
+                outer = {tile for step in walk(op.body) for tile in operands(step)}
+                outer -= {s.result for s in walk(op.body) if not isinstance(s, Loop | Store)}
+                outer -= {c.inside for s in walk([op]) if isinstance(s, Loop) for c in s.carries}
+                outer -= {c.result for s in walk([op]) if isinstance(s, Loop) for c in s.carries}
+                inside = self._most_held(op.body, live | outer | {c.next for c in op.carries})
+                # Narrow loads each need an address, and a register of their own.
+                early = sum(self._prefetch_bytes(load) for load in self.prefetched(op))
+                most = max(most, inside + early)
+                live |= outer | {carry.initial for carry in op.carries}
+                continue
+            if isinstance(op, Dot | Reduce):
+                held = live | ({op.left} if isinstance(op, Dot) else set())
+                most = max(most, sum(map(self._held_bytes, held)))
+            if not isinstance(op, Store):
+                live.discard(op.result)
+            live.update(operands(op))
+        return most
+
+    def _held_bytes(self, tile: Tile) -> int:
+        in_registers = self.row.name in tile.axes and tile not in self.ring_of
+        return self._tile_bytes(tile) * in_registers
+
+    def _prefetch_bytes(self, load: Load) -> int:
+        run = max(
+            vector_length(load.access, a, self.whole.axis[a].extent) for a in load.result.axes
+        )
+        lanes = math.prod(self.section.shape(load.result.axes))
+        return lanes // run * (max(4, run * load.result.dtype.itemsize) + 4)
+
+
+def _without_zero_fills(body: Sequence[Op], made: dict[Tile, Op]) -> tuple[Op, ...]:
+    """Every load here pads with zeros, so a product's operand needs no fill after one."""
+
+    def unfilled(tile: Tile) -> Tile:
+        fill = made.get(tile)
+        if isinstance(fill, Fill) and isinstance(made.get(fill.operand), Load):
+            padding = made.get(fill.padding)
+            is_zero = isinstance(padding, Constant) and padding.value == 0
+            if is_zero and fill.operand.axes == tile.axes:
+                return fill.operand
+        return tile
+
+    ops: list[Op] = []
+    for op in body:
+        if isinstance(op, Loop):
+            op = replace(op, body=_without_zero_fills(op.body, made))
+        elif not isinstance(op, Store):
+            made[op.result] = op
+        if isinstance(op, Dot):
+            op = replace(op, left=unfilled(op.left), right=unfilled(op.right))
+        ops.append(op)
+    used = {tile for op in walk(ops) for tile in operands(op)}
+    return tuple(
+        op
+        for op in ops
+        if not isinstance(op, Fill) or op.result in used or unfilled(op.result) == op.result
+    )
