@@ -1,9 +1,10 @@
 """Prints the modelled time and pipe shares of workloads on an Ascend 910B1. Nothing is measured.
 
-python scripts/model_ascend.py [WORKLOAD ...]
+python scripts/model_ascend.py [WORKLOAD ...] [--tiles LANES ...]
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,36 +12,44 @@ from workloads import WORKLOADS
 
 from codegen.gen.importers.pytorch import from_torch
 from codegen.gen.pipeline import lower
+from codegen.gen.schedule.search import Scheduler
 from codegen.gen.targets import find_target
 
-PIPES = ("V", "MTE2", "MTE3", "S")
+TARGET = find_target("ascend")
 
 
-def model(name):
-    workload = WORKLOADS[name]
+def model(workload, lanes=None):
+    """`lanes` replaces the size of tile that the scheduler aims for."""
     examples = [torch.empty(arg.shape, dtype=arg.dtype, device="meta") for arg in workload.args]
-    target = find_target("ascend")
-    plan = lower(from_torch(workload.fn, examples), target).plan
+    machine = replace(TARGET.machine, tile_elements=lanes or TARGET.machine.tile_elements)
+    scheduler = Scheduler(machine, TARGET.fits)
+    plan = lower(from_torch(workload.fn, examples), TARGET, scheduler=scheduler).plan
     buffers = {  # The model's time does not depend on the values.
         buffer.name: np.zeros(buffer.type.concrete_shape({}), buffer.type.dtype.numpy)
         for buffer in (*plan.inputs, *plan.constants, *plan.outputs, *plan.scratch)
     }
-    return target.simulator(plan).run(buffers, {})
+    return TARGET.simulator(plan).run(buffers, {})
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help="by default, the stream group")
+    parser.add_argument("--tiles", type=int, nargs="+", help="compare these sizes of tile instead")
     options = parser.parse_args()
-    print(f"| Workload | Modelled us | {' | '.join(PIPES)} | UB bytes |")
-    print("|---" * (len(PIPES) + 3) + "|")
+    if unknown := set(options.workloads) - set(WORKLOADS):
+        parser.error(f"no workload {min(unknown)}; choose from {', '.join(WORKLOADS)}")
+    columns = options.tiles or ["Modelled us", "Pipes, busiest first", "UB bytes"]
+    print("| Workload |", *(f"{column} |" for column in columns))
+    print("|---" * (len(columns) + 1) + "|")
     for name in options.workloads or [n for n, w in WORKLOADS.items() if w.group == "stream"]:
-        report = model(name)
-        shares = " | ".join(f"{report.busy[pipe]:.0%}" for pipe in PIPES)
-        print(
-            f"| {name} | {report.microseconds:.0f} | {shares} | {report.reserved['UB']} |",
-            flush=True,
-        )
+        if options.tiles:
+            cells = [f"{model(WORKLOADS[name], n).microseconds:.0f}" for n in options.tiles]
+        else:
+            report = model(WORKLOADS[name])
+            shares = sorted(report.busy.items(), key=lambda share: -share[1])
+            busy = ", ".join(f"{pipe} {share:.1%}" for pipe, share in shares if pipe != "S")
+            cells = [f"{report.microseconds:.0f}", busy, report.reserved["UB"]]
+        print(f"| {name} |", *(f"{cell} |" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

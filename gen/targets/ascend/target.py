@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from ....ir.dtypes import DType
 from ....ir.kernel import Kernel, Load, Section, Store, walk
 from ....ir.plan import Plan
-from ...schedule.machine import Machine
+from ...schedule.machine import Machine, MatrixUnit
 from ..base import Compiled, KernelSource, Simulator, Sources
-from .hardware import VECTOR_CORES, as_resources
-from .lower import NATIVE_OPS, lower
+from .hardware import VECTOR_CORES, Core, as_resources
+from .lower import NATIVE_OPS, lowerings, recognise
 from .memory import has_room, place
 from .printing.formatting import formatted
 from .printing.host import host_files
@@ -26,7 +27,20 @@ if TYPE_CHECKING:
 
 
 def compile_kernel(kernel: Kernel) -> Program:
-    return synchronise(place(lower(kernel)))
+    placed = (place(program) for program in lowerings(kernel))
+    return synchronise(next(program for program in placed if program.fits))
+
+
+@lru_cache(maxsize=4096)  # The partitioner prices the same section in many areas.
+def _fits(section: Section) -> bool:
+    if section.dots and not recognise(section):
+        return False
+    accesses = [op.access for op in walk(section.body) if isinstance(op, Load | Store)]
+    buffers = tuple(dict.fromkeys(access.buffer for access in accesses))
+    named = [access.offset for access in accesses] + [axis.extent for axis in section.axes]
+    sizes = {symbol for value in named for symbol in value.symbols} - set(section.axis)
+    trial = Kernel("", buffers, (), tuple(sorted(sizes)), (section,), ())
+    return any(map(has_room, lowerings(trial)))
 
 
 @dataclass(frozen=True)
@@ -52,15 +66,25 @@ class AscendTarget:
             bytes_per_us=1.6e6,
             launch_us=3.0,
             lane_ops_per_us=100_000.0,
+            matrix=MatrixUnit(
+                flops_per_us={
+                    DType.F16: 14.7e6,
+                    DType.BF16: 14.7e6,
+                    DType.F32: 3.7e6,
+                    DType.I8: 29.5e6,
+                },
+                # Two buffers of 16,384 sums fill L0C.
+                tiles=((128, 128, 512), (64, 256, 512), (256, 64, 512), (64, 64, 1024)),
+                least_tile=(16, 16, 32),
+                most_held=256,
+                feed_bytes_per_us=66_000.0,
+                cores=Core.CUBE.how_many(self.arch),
+                fuses=False,
+            ),
         )
 
     def fits(self, section: Section) -> bool:
-        accesses = [op.access for op in walk(section.body) if isinstance(op, Load | Store)]
-        buffers = tuple(dict.fromkeys(access.buffer for access in accesses))
-        named = [access.offset for access in accesses] + [axis.extent for axis in section.axes]
-        sizes = {symbol for value in named for symbol in value.symbols} - set(section.axis)
-        trial = Kernel("", buffers, (), tuple(sorted(sizes)), (section,), ())
-        return has_room(lower(trial))
+        return _fits(section)
 
     def emit(self, plan: Plan) -> Sources:
         programs = [compile_kernel(kernel) for kernel in plan.kernels]

@@ -9,10 +9,13 @@ from ..hardware import UNIFIED_BYTES
 from .layout import ON_CHIP, Layouts
 
 
-def split_invariant(section: k.Section, layouts: Layouts) -> tuple[list[k.Op], list[k.Op]]:
+def split_invariant(
+    section: k.Section, layouts: Layouts, *, widened: bool
+) -> tuple[list[k.Op], list[k.Op]]:
     """The ops that give the same result in every block, and the others.
 
-    Nothing is hoisted if keeping the results would crowd out the tiles that do vary.
+    Nothing is hoisted if keeping the results would crowd out the tiles that do vary. Unless
+    `widened`, what is loaded stays in its own type, and each block widens it again.
     """
     moving = {axis.name for axis in section.grid if axis.steps != 1}
     ragged = {name for name in moving if section.axis[name].is_ragged}
@@ -25,6 +28,7 @@ def split_invariant(section: k.Section, layouts: Layouts) -> tuple[list[k.Op], l
             not isinstance(op, k.Store | k.Loop)
             and all(tile.name in invariant for tile in k.operands(op))
             and moving.isdisjoint(_symbols(op))
+            and (widened or not _widens(op))
             and ragged.isdisjoint(op.result.axes)
         ):
             invariant[op.result.name] = op.result
@@ -34,6 +38,11 @@ def split_invariant(section: k.Section, layouts: Layouts) -> tuple[list[k.Op], l
     kept = {tile for op in k.walk(rest) for tile in k.operands(op) if tile.name in invariant}
     nbytes = sum(layouts.of(tile.axes).lanes * ON_CHIP[tile.dtype].size for tile in kept)
     return (hoisted, rest) if nbytes <= UNIFIED_BYTES // 2 else ([], list(section.body))
+
+
+def _widens(op: k.Op) -> bool:
+    is_cast = isinstance(op, k.Pointwise) and op.op == "cast"
+    return is_cast and k.operands(op)[0].dtype.itemsize == 2
 
 
 def _symbols(op: k.Op) -> frozenset[str]:

@@ -45,7 +45,12 @@ def reduce(space: Workspace, op: k.Reduce) -> Value:
         return result
     *outer, last = (dim for dim, axis in enumerate(layout.axes) if axis not in kept.axes)
     for dim in outer:
-        partial = _fold(space, op, partial, dim, 1)
+        shape, strides = partial.shape, partial.strides
+        if dim + 1 in (*outer, last) and strides[dim] == shape[dim + 1] * strides[dim + 1]:
+            joined = (*shape[:dim], 1, shape[dim] * shape[dim + 1], *shape[dim + 2 :])
+            partial = replace(partial, shape=joined)  # One long dim folds in fewer steps.
+        else:
+            partial = _fold(space, op, partial, dim, 1)
     if last < len(layout.axes) - 1:
         _fold(space, op, partial, last, 1, Strided(result.view, result_strides))
     elif element is Element.FLOAT and op.combiner in _ROW_REDUCTIONS:
@@ -71,11 +76,11 @@ def _fold(
     """Halves `dim`, in multiples of `unit`, until at most one unit is left; that is in `final`."""
     code, instruction = space.code, BINARY[k.COMBINING_OP[op.combiner]]
     while (size := partial.shape[dim]) > unit or final:
-        if unit == LANES and _suits_accumulation(partial):
-            accumulate_strips(
-                code, instruction, partial.shape, Strided(partial.view, partial.strides)
-            )
-            return replace(partial, shape=_resized(partial.shape, dim, LANES))
+        if unit == LANES and (totals := _totals_to_accumulate(partial)):
+            rows = Strided(partial.view, partial.strides)
+            accumulate_strips(code, instruction, partial.shape, rows, totals)
+            partial = replace(partial, shape=_resized(partial.shape, dim, totals * LANES))
+            continue
         half = max(unit, size // (2 * unit) * unit)
         shape = _resized(partial.shape, dim, half)
         low = target = Strided(partial.view, partial.strides)
@@ -97,11 +102,17 @@ def _fold(
     return partial
 
 
-def _suits_accumulation(partial: _Partial) -> bool:
-    """It saves the barriers between halvings, at the price of an instruction for each row."""
+def _totals_to_accumulate(partial: _Partial) -> int:
+    """How many strips of each row should gather the others; 0 if halving is better.
+
+    Accumulating saves the barriers between halvings, at the price of an instruction for each total.
+    """
     strips, rest = divmod(partial.shape[-1], LANES)
-    has_few_rows = math.prod(partial.shape[:-1]) <= 3 * strips
-    return not partial.is_shared and not rest and 2 < strips <= _MOST_IN_TURN and has_few_rows
+    choices = range(-(-strips // _MOST_IN_TURN), _MOST_IN_TURN + 1)
+    totals = next((count for count in choices if count and strips % count == 0), strips or 1)
+    in_turn = strips // totals
+    has_few_totals = math.prod(partial.shape[:-1]) * totals <= 3 * in_turn
+    return totals if not partial.is_shared and not rest and in_turn > 2 and has_few_totals else 0
 
 
 def _resized(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:

@@ -1,7 +1,8 @@
-"""Shares a section's blocks among the vector cores, and lowers its ops in order."""
+"""Shares a section's blocks among the cores, and lowers its ops in order."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from .....ir import kernel as k
@@ -10,15 +11,37 @@ from ..hardware import IN_MEMORY
 from ..program.builder import ProgramBuilder
 from ..program.statements import CORE, CORES, Let, Program, names_used, rewrite, walk
 from . import arithmetic, positions, reductions, transfers
+from .contraction import recognise
+from .cube import Multiplier
 from .forms import copy
-from .layout import ON_CHIP
+from .layout import ON_CHIP, Layouts
 from .motion import place_stores, split_invariant
 from .workspace import Lanes, Value, Workspace
 
 NATIVE_OPS = arithmetic.POINTWISE_OPS
 
 
-def lower(kernel: k.Kernel) -> Program:
+def lowerings(kernel: k.Kernel) -> Iterator[Program]:
+    """The quickest first; a later one needs less memory."""
+    (section,) = kernel.sections
+    if contraction := recognise(section):
+        with _blocks(kernel, []) as space:
+            Multiplier(space, contraction).block()
+        yield _without_unused_scalars(space.code.finish())
+        return
+    tried: list[list[k.Op]] = []
+    for widened in (True, False):
+        hoisted, rest = split_invariant(section, Layouts(section), widened=widened)
+        if hoisted not in tried:
+            tried.append(hoisted)
+            with _blocks(kernel, hoisted) as space:
+                _body(space, place_stores(rest), {})
+            yield _without_unused_scalars(space.code.finish())
+
+
+@contextmanager
+def _blocks(kernel: k.Kernel, hoisted: Sequence[k.Op]) -> Iterator[Workspace]:
+    """Starts a program with `hoisted`, and then loops over this core's blocks."""
     (section,) = kernel.sections
     code = ProgramBuilder(kernel.name, kernel.sizes)
     memory = {
@@ -30,21 +53,19 @@ def lower(kernel: k.Kernel) -> Program:
     for size in kernel.sizes:
         code.size(size, exact=True)
     space = Workspace(code, section, memory)
-    hoisted, rest = split_invariant(section, space.layouts)
     grid = [axis for axis in section.grid if axis.steps != 1]
     names = {axis.name for axis in grid}
     fixed = [a for a in section.axes if a.role is not k.Role.LOOP and a not in grid]
     for axis in fixed + grid:
         if not axis.is_ragged or (axis in fixed and names.isdisjoint(axis.extent.symbols)):
-            _count_valid(space, axis)
+            space.count_valid(axis)
     _body(space, hoisted, {})
     with code.loop("block", section.blocks, start=CORE, step=CORES) as block:
         _locate(space, grid, block)
         for axis in grid + fixed:
             if axis.name not in space.valid:
-                _count_valid(space, axis)
-        _body(space, place_stores(rest), {})
-    return _without_unused_scalars(code.finish())
+                space.count_valid(axis)
+        yield space
 
 
 def _locate(space: Workspace, grid: Sequence[k.Axis], block: Expr) -> None:
@@ -54,13 +75,6 @@ def _locate(space: Workspace, grid: Sequence[k.Axis], block: Expr) -> None:
         inner = product(steps[position:])
         tile = block // inner % steps[position - 1] if position else block // inner
         space.origin[axis.name] = space.named(axis.name, tile * axis.tile)
-
-
-def _count_valid(space: Workspace, axis: k.Axis) -> None:
-    valid = Expr.of(axis.tile)
-    if axis.is_ragged:
-        valid = valid.min(space.at_lanes(axis.extent, ()) - space.origin[axis.name])
-    space.valid[axis.name] = space.named(f"{axis.name}_count", valid)
 
 
 def _body(space: Workspace, body: Sequence[k.Op], homes: Mapping[str, Lanes]) -> None:
@@ -93,17 +107,14 @@ def _value(space: Workspace, op: k.Op, home: Lanes | None) -> Value:
 
 
 def _loop(space: Workspace, loop: k.Loop) -> None:
-    axis, values = space.section.axis[loop.axis], space.values
+    values = space.values
     homes: dict[k.Carry, Lanes] = {}
     with space.titled(loop.source):
         for carry in loop.carries:
             layout, element = space.layouts.of(carry.inside.axes), ON_CHIP[carry.inside.dtype]
             values[carry.inside.name] = homes[carry] = space.new(carry.inside.name, layout, element)
             copy(space, homes[carry], values[carry.initial.name])
-    with space.code.loop(axis.name, space.at_lanes(axis.extent, ()), step=axis.tile) as origin:
-        space.step_by(origin, axis.tile)
-        space.origin[axis.name] = origin
-        _count_valid(space, axis)
+    with space.tiles_of(loop.axis):
         _body(space, loop.body, {c.next.name: homes[c] for c in _updated_in_place(loop)})
         _advance(space, homes)
     for carry, home in homes.items():

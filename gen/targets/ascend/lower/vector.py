@@ -63,14 +63,18 @@ def reduce_rows(
     _repeat(code, name, shape[-1], rows, [target.view, source.view], (1, 1), (1, BLOCK_LANES), [])
 
 
-def accumulate_strips(code: ProgramBuilder, name: str, shape: Sequence[int], rows: Strided) -> None:
-    """Combines the later strips of each row into its first, which every repeat reads and writes.
+def accumulate_strips(
+    code: ProgramBuilder, name: str, shape: Sequence[int], rows: Strided, totals: int
+) -> None:
+    """Combines each row's later strips into its first `totals`. Every repeat reads and writes one.
 
     The hardware allows that of Add, Mul, Max and Min, as long as the total is the second source.
     """
-    over = Repeats(LANES, shape[-1] // LANES - 1, (1, 1, 1), (0, REPEAT_BLOCKS, 0))
-    with _loops(code, _merged(_dims(shape[:-1], [rows])), [rows.view]) as (total,):
-        code.call(name, total, total[LANES], total, over=over)
+    step = totals * LANES
+    over = Repeats(LANES, shape[-1] // step - 1, (1, 1, 1), (0, totals * REPEAT_BLOCKS, 0))
+    dims = [*_merged(_dims(shape[:-1], [rows])), _Dim(totals, (LANES,))]
+    with _loops(code, dims, [rows.view]) as (total,):
+        code.call(name, total, total[step], total, over=over)
 
 
 def fill_blocks(code: ProgramBuilder, target: View, source: View, count: int) -> None:

@@ -97,9 +97,21 @@ class Workspace:
         self._definitions[str(symbol)] = self.expanded(value)
         return symbol
 
-    def step_by(self, variable: Expr, step: int) -> None:
-        """Notes that a loop's variable is a multiple of `step`."""
-        self._definitions[str(variable)] = Expr.of(f"{variable} trip") * step
+    def count_valid(self, axis: k.Axis) -> None:
+        valid = Expr.of(axis.tile)
+        if axis.is_ragged:
+            valid = valid.min(self.at_lanes(axis.extent, ()) - self.origin[axis.name])
+        self.valid[axis.name] = self.named(f"{axis.name}_count", valid)
+
+    @contextmanager
+    def tiles_of(self, name: str) -> Iterator[Expr]:
+        """A loop over an axis. Gives where each tile starts."""
+        axis = self.section.axis[name]
+        with self.code.loop(name, self.at_lanes(axis.extent, ()), step=axis.tile) as origin:
+            self._definitions[str(origin)] = Expr.of(f"{origin} trip") * axis.tile
+            self.origin[name] = origin
+            self.count_valid(axis)
+            yield origin
 
     def expanded(self, value: Expr) -> Expr:
         """With what `named` hid written out again, for proofs."""

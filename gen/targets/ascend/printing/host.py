@@ -1,7 +1,8 @@
-"""The host code that launches a plan, and the CMake file that builds it with the kernels."""
+"""The host code that launches a plan, its PyTorch binding, and the CMake file for both."""
 
 from collections.abc import Iterator, Sequence
 
+from .....ir.dtypes import DType
 from .....ir.expr import ZERO, Expr
 from .....ir.kernel import Buffer
 from .....ir.names import Namer
@@ -12,6 +13,17 @@ from ..program.statements import Instruction, Program, Runs, walk
 from .scalars import condition, expression
 
 _SCRATCH_ALIGNMENT = 512  # Copies are fastest from addresses aligned to this.
+_LOCALS = ("stream", "workspace", "blocks", "device", "guard", "refusal")
+_SCALAR_TYPES = {
+    DType.BOOL: "at::kBool",
+    DType.U8: "at::kByte",
+    DType.I8: "at::kChar",
+    DType.I32: "at::kInt",
+    DType.I64: "at::kLong",
+    DType.F16: "at::kHalf",
+    DType.BF16: "at::kBFloat16",
+    DType.F32: "at::kFloat",
+}
 
 
 def host_files(
@@ -22,6 +34,7 @@ def host_files(
     names = Namer([*sizes, *(buffer.name for buffer in (*passed, *plan.scratch))])
     files = Namer(file.removesuffix(".cpp") for file in kernel_files)
     stem = files.unique(f"{plan.name}_host")
+    binding = files.unique(f"{plan.name}_torch")
     scratch, end = [], ZERO
     for buffer in plan.scratch:
         scratch.append((buffer, expression(end)))
@@ -34,9 +47,8 @@ def host_files(
     context = {
         "plan": plan,
         "stem": stem,
-        "stream": names.unique("stream"),
-        "workspace": names.unique("workspace"),
-        "blocks": names.unique("blocks"),
+        "binding": binding,
+        **{name: names.unique(name) for name in _LOCALS},
         "sizes": sizes,
         "pointers": [(b, b in plan.outputs, _has_elements(b)) for b in passed],
         "constants": [(buffer, list(data)) for buffer, data in plan.constants.items()],
@@ -46,12 +58,22 @@ def host_files(
         "launches": list(zip(plan.kernels, programs, map(expression, grids), strict=True)),
         "kernel_files": kernel_files,
         "npu_arch": NPU_ARCH,
+        "scalar_types": {buffer: _SCALAR_TYPES[buffer.type.dtype] for buffer in passed},
+        "shapes": {b: f"{{{', '.join(map(expression, b.type.shape))}}}" for b in passed},
+        "schema": _schema(plan),
     }
     return {
         f"{stem}.h": render("ascend/host.h.j2", **context),
         f"{stem}.cpp": render("ascend/host.cpp.j2", **context),
+        f"{binding}.cpp": render("ascend/torch.cpp.j2", **context),
         "CMakeLists.txt": render("ascend/CMakeLists.txt.j2", **context),
     }
+
+
+def _schema(plan: Plan) -> str:
+    inputs = ", ".join(f"Tensor {buffer.name}" for buffer in plan.inputs)
+    outputs = ", ".join("Tensor" for _ in plan.outputs)
+    return f"{plan.name}({inputs}) -> {outputs if len(plan.outputs) == 1 else f'({outputs})'}"
 
 
 def _copy_limits(program: Program) -> Iterator[Requirement]:

@@ -111,15 +111,14 @@ extern "C" __global__ __aicore__ void add_rmsnorm_kernel(GM_ADDR x_ptr, GM_ADDR 
         Mul(y_mul, h_f32, h_f32, 8192);
         PipeBarrier<PIPE_V>();
         for (int64_t part = 0; part < 2; ++part) {
-            Add(y_mul[part * 4096], y_mul[part * 4096], y_mul[part * 4096 + 2048], 2048);
+            for (int64_t part_1 = 0; part_1 < 4; ++part_1) {
+                Add(y_mul[part * 4096 + part_1 * 64], y_mul[part * 4096 + part_1 * 64 + 256],
+                    y_mul[part * 4096 + part_1 * 64], 64, 15, {1, 1, 1, 0, 32, 0});
+            }
         }
         PipeBarrier<PIPE_V>();
         for (int64_t part = 0; part < 2; ++part) {
-            Add(y_mul[part * 4096], y_mul[part * 4096], y_mul[part * 4096 + 1024], 1024);
-        }
-        PipeBarrier<PIPE_V>();
-        for (int64_t part = 0; part < 2; ++part) {
-            Add(y_mul[part * 4096], y_mul[part * 4096 + 64], y_mul[part * 4096], 64, 15, {1, 1, 1, 0, 8, 0});
+            Add(y_mul[part * 4096], y_mul[part * 4096 + 64], y_mul[part * 4096], 64, 3, {1, 1, 1, 0, 8, 0});
         }
         auto y_sum = work.GetWithOffset<float>(64, 81920);
         PipeBarrier<PIPE_V>();

@@ -31,8 +31,6 @@ void PipeBarrier(ASCEND_MODEL_SITE) {
 
 template <TPosition source, TPosition destination, int32_t depth, auto mask = 0>
 class TQueBind {
-  static_assert(depth > 0, "the CPU model lacks the in-place queue API that depth 0 selects");
-
  public:
   template <typename T>
   LocalTensor<T> AllocTensor(ASCEND_MODEL_SITE) {
@@ -124,6 +122,7 @@ class TPipe {
   template <TPosition source, TPosition destination, int32_t depth, auto mask>
   bool InitBuffer(TQueBind<source, destination, depth, mask>& queue, int64_t buffers, int64_t bytes,
                   ASCEND_MODEL_SITE) {
+    static_assert(depth > 0, "the CPU model lacks the in-place queue API that depth 0 selects");
     queue.queue_ =
         ascend_model::InitQueue({"InitBuffer", site}, source, destination, depth, buffers, bytes);
     return true;
@@ -157,5 +156,8 @@ class TPipe {
 };
 
 }  // namespace AscendC
+
+// Only sync between cores uses this address.
+inline void set_ffts_base_addr(uint64_t) {}
 
 inline AscendC::TPipe* GetTPipePtr() { return AscendC::TPipe::current; }
