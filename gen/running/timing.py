@@ -10,6 +10,7 @@ import torch
 
 _FLUSH_BYTES = 256 << 20
 _WALL_CALLS = 300
+_SETTLING_SECONDS = 0.2  # A capture frees cached memory, and for a while that slows the card.
 
 
 def device_time_us(call: Callable[[], object], repeats: int = 100) -> float:
@@ -20,6 +21,7 @@ def device_time_us(call: Callable[[], object], repeats: int = 100) -> float:
     with torch.cuda.graph(graph):
         call()
     flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+    time.sleep(_SETTLING_SECONDS)
     events = [[torch.Event(enable_timing=True) for _ in range(2)] for _ in range(repeats)]
     for start, end in events:
         flush.zero_()

@@ -51,7 +51,11 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
                 "starts_early": function.starts_early,
                 "threads": (function.warps + function.extra_warps) * architecture.warp_size,
                 "blocks": function.blocks(kernel.blocks, Expr.of("_cores")),
-                "maps": len(function.tensor_maps),
+                "parameters": " ".join(
+                    ["128s"] * len(function.tensor_maps)
+                    + ["P"] * len(kernel.buffers)
+                    + ["i"] * len(kernel.sizes)
+                ),
                 "arguments": [
                     *(_encode(m, addresses[m.buffer]) for m in function.tensor_maps),
                     *(addresses[buffer] for buffer in kernel.buffers),
