@@ -14,6 +14,7 @@ from ...ir.plan import Plan
 from ..api import _lower
 from ..fusion.profit import FusionOptions
 from ..pipeline import Compilation
+from ..running.samples import choose_sizes
 from ..schedule.nest import TYPICAL_SIZE
 from .decisions import Decisions
 from .figures import Figures
@@ -26,8 +27,6 @@ from .model import (
     ReductionReport,
     SectionReport,
 )
-
-_LARGEST_SIZE = 2**48
 
 
 def explain(
@@ -80,20 +79,18 @@ def explain(
             time_us=sum(kernel.modelled.time_us for kernel in kernels),
         ),
         kernels=kernels,
-        merges=decisions.merges(),
-        refusals=decisions.refusals(),
+        merges=decisions.merges,
+        refusals=decisions.refusals,
         nodes=list(_nodes(graph, compilation)),
         outputs=list(graph.outputs),
     )
 
 
 def _choose_sizes(graph: Graph, given: Mapping[str, int]) -> dict[str, int]:
-    from ..running.samples import choose_sizes
-
     sizes = choose_sizes(graph, given, TYPICAL_SIZE)
     for name, value in sizes.items():
-        if not isinstance(value, int) or not 1 <= value <= _LARGEST_SIZE:
-            raise ArgumentError(f"the size {name!r} must be a whole number from 1 to 2^48")
+        if value < 1:
+            raise ArgumentError(f"the size {name!r} must be at least 1, or nothing runs")
     return sizes
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from ..fusion.dataflow import Dataflow
-from ..fusion.profit import RECOMPUTE
+from ..fusion.recomputing import RECOMPUTE
 from ..pipeline import Compilation
 from .model import Merge, Refusal
 
@@ -13,45 +15,50 @@ _UNASKED = "no rule proposed it"
 class Decisions:
     def __init__(self, compilation: Compilation) -> None:
         self._primitives = compilation.primitives
-        self._node = compilation.primitives.node
         self._decisions = compilation.partition.decisions
         first_kernels: dict[int, int] = {}
         for number, launch in enumerate(compilation.launches):
             first_kernels.setdefault(id(launch.area), number)
         # An area goes by its first kernel. One whose results are empty has none.
         self._areas = {n: compilation.launches[n].area for n in first_kernels.values()}
-        self._homes: dict[str, set[int]] = {name: set() for name in self._node}
+        self._homes: dict[str, set[int]] = {name: set() for name in self._primitives.node}
         for number, area in self._areas.items():
             for node in area.nodes:
                 self._homes[node.name].add(number)
+        self._members: dict[str, dict[str, None]] = {}  # Of each op's area, before recomputing.
+        self.merges = list(dict.fromkeys(self._replay()))
+        self.refusals = self._refusals()
 
     def _nodes(self, ops: tuple[str, str]) -> tuple[str, str]:
-        return self._node[ops[0]].source, self._node[ops[1]].source
+        node = self._primitives.node
+        return node[ops[0]].source, node[ops[1]].source
 
-    def merges(self) -> list[Merge]:
-        """Replays the merges, to name each by an edge that it brought inside an area."""
+    def _replay(self) -> Iterator[Merge]:
+        """Names each merge by an edge that it brought inside an area, if there is one."""
         sources = Dataflow(self._primitives, copy_views=True).sources
-        members = {name: {name: None} for name in sources}
-        found = []
+        self._members = members = {name: {name: None} for name in sources}
         for decision in (decision for decision in self._decisions if not decision.refusal):
-            one, other = (members[op] for op in decision.ops)
-            edges = (
-                (source, name)
-                for early, late in ((one, other), (other, one))
-                for name in late
-                for source in sources[name]
-                if source in early
-            )
-            ops = next(edges, decision.ops)
-            if shared := self._homes[ops[0]] & self._homes[ops[1]]:
-                found.append(Merge(rule=decision.rule, nodes=self._nodes(ops), kernel=min(shared)))
+            ops = decision.ops
             if decision.rule != RECOMPUTE:
-                small, large = sorted((one, other), key=len)
+                small, large = sorted((members[op] for op in ops), key=len)
+                edges = (
+                    (source, name)
+                    for early, late in ((large, small), (small, large))
+                    for name in late
+                    for source in sources[name]
+                    if source in early
+                )
+                ops = next(edges, ops)
                 large |= small
                 members |= dict.fromkeys(small, large)
-        return list(dict.fromkeys(found))
+            if shared := self._homes[ops[0]] & self._homes[ops[1]]:
+                yield Merge(rule=decision.rule, nodes=self._nodes(ops), kernel=min(shared))
 
-    def refusals(self) -> list[Refusal]:
+    def _area_of(self, op: str) -> int | None:
+        """An op that is recomputed is in several, of which its own is the first."""
+        return min((home for name in self._members[op] for home in self._homes[name]), default=None)
+
+    def _refusals(self) -> list[Refusal]:
         """One for each pair of areas that a rule failed to join, or that a value passes between."""
         found: dict[tuple[int, int], Refusal] = {}
         writers = {name: number for number, area in self._areas.items() for name in area.exports}
@@ -63,11 +70,12 @@ class Decisions:
                         if pair not in found or len(set(found[pair].nodes)) == 1:
                             found[pair] = Refusal(nodes=nodes, kernels=pair, reason=_UNASKED)
         for decision in self._decisions:
-            early, late = sorted(decision.ops, key=lambda op: min(self._homes[op], default=0))
-            one, other = self._homes[early], self._homes[late]
-            if decision.refusal and one and other and one.isdisjoint(other):
-                pair = min(one), min(other)
-                nodes = found[pair].nodes if pair in found else self._nodes((early, late))
+            if decision.refusal is None:
+                continue
+            one, other = map(self._area_of, decision.ops)
+            if one is not None and other is not None and one != other:
+                pair, (a, b) = (min(one, other), max(one, other)), self._nodes(decision.ops)
+                nodes = found[pair].nodes if pair in found else (a, b) if one < other else (b, a)
                 found[pair] = Refusal(
                     rule=decision.rule, nodes=nodes, kernels=pair, reason=decision.refusal
                 )

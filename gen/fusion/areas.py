@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, IntEnum
 
 from ...ir.expr import Expr
@@ -64,21 +64,32 @@ class AreaGraph:
         self.dataflow = dataflow
         self.live: dict[int, Area] = {}
         self.owner: dict[str, Area] = {}
-        sizes: dict[tuple[Expr, ...], Expr] = {}
         for number, node in enumerate(nodes):
-            size = sizes.get(node.type.shape) or sizes.setdefault(node.type.shape, node.type.numel)
-            area = Area(number, node, size, node.name in dataflow.outputs)
+            area = Area(number, node, dataflow.elements(node.name), node.name in dataflow.outputs)
             self.live[number] = self.owner[node.name] = area
             self._connect(
                 area, [self.owner[s] for s in dataflow.sources[node.name] if s in self.owner]
             )
 
+    @staticmethod
+    def of_areas(dataflow: Dataflow, areas: Iterable[Area]) -> AreaGraph:
+        """Takes over areas that cover the graph, producers first, and connects them afresh."""
+        graph = AreaGraph(dataflow, ())
+        for number, area in enumerate(areas):
+            area.number, area.rank, area.producers, area.consumers = number, number, {}, {}
+            sources = (source for name in area.members for source in dataflow.sources[name])
+            producers = dict.fromkeys(graph.owner[s] for s in sources if s in graph.owner)
+            graph._connect(area, list(producers))
+            graph.live[number] = area
+            graph.owner |= dict.fromkeys(area.members, area)
+        return graph
+
     def _connect(self, area: Area, producers: list[Area]) -> None:
-        widened = [p for p in producers if p.size != area.size]
+        widened = {p for p in producers if p.size is not area.size and p.size != area.size}
         if area.op_class is OpClass.BROADCAST:
-            widened = producers
+            widened = set(producers)
         elif area.op_class is not OpClass.ELEMWISE or all(p.size == 1 for p in widened):
-            widened = []  # A scalar operand does not make an op a broadcast.
+            widened = set()  # A scalar operand does not make an op a broadcast.
         elif widened:
             area.op_class = OpClass.BROADCAST
         for producer in producers:
@@ -87,7 +98,7 @@ class AreaGraph:
 
     def is_safe(self, one: Area, other: Area) -> bool:
         """Whether they can merge without closing a cycle through a third area."""
-        return self._between(*sorted((one, other), key=_by_rank)) is not None
+        return self._between(*_ranked(one, other)) is not None
 
     def _between(self, early: Area, late: Area) -> tuple[bool, list[Area]] | None:
         """Areas ranked between the two that follow `early` (True), or that precede `late` (False).
@@ -95,6 +106,8 @@ class AreaGraph:
         Either set will do, so the searches take turns and the quicker one answers. None means
         that an indirect path joins the two.
         """
+        if len(early.consumers) == (late in early.consumers):
+            return True, []
         budget = 16
         while True:
             for forward in (True, False):
@@ -120,7 +133,7 @@ class AreaGraph:
 
     def merge(self, one: Area, other: Area) -> Area | None:
         """The merged area, which has the later one's number; None if that would close a cycle."""
-        early, late = sorted((one, other), key=_by_rank)
+        early, late = _ranked(one, other)
         between = self._between(early, late)
         if between is None:
             return None
@@ -131,8 +144,8 @@ class AreaGraph:
         merged_class = higher.op_class
         if merged_class is OpClass.ELEMWISE and edge is Edge.BROADCAST:
             merged_class = OpClass.BROADCAST
-        # The object with more edges lives on, so that a hub's neighbours are never rewired.
-        gone, kept = sorted((early, late), key=lambda a: len(a.producers) + len(a.consumers))
+        # The heavier object lives on, so that a hub's neighbours are never rewired.
+        gone, kept = (early, late) if _weight(early) <= _weight(late) else (late, early)
         del self.live[early.number]
         self.live[late.number] = kept
         kept.mode = Mode.COMPOSITE if merged_class > OpClass.RESHAPE else late.mode
@@ -190,3 +203,11 @@ class AreaGraph:
 
 def _by_rank(area: Area) -> tuple[float, int]:
     return area.rank, area.number
+
+
+def _ranked(one: Area, other: Area) -> tuple[Area, Area]:
+    return (one, other) if _by_rank(one) < _by_rank(other) else (other, one)
+
+
+def _weight(area: Area) -> int:
+    return len(area.producers) + len(area.consumers) + len(area.members)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from enum import IntEnum
 
 from ...ir.expr import Expr
 from ...ir.graph import Graph, Node
+from ...ir.ops.base import Op
 from ...ir.ops.contractions import Einsum
 from ...ir.ops.pointwise import Cast, Pointwise
 from ...ir.ops.reductions import Reduce
@@ -37,6 +38,15 @@ def op_class(node: Node) -> OpClass:
     return OpClass.OPAQUE
 
 
+def products_in_a_row(nodes: Iterable[Node]) -> int:
+    """The most matrix products on any path through these ops."""
+    depth: dict[str, int] = {}
+    for node in nodes:
+        before = max((depth.get(name, 0) for name in node.operands), default=0)
+        depth[node.name] = before + isinstance(node.op, Einsum)
+    return max(depth.values(), default=0)
+
+
 class Dataflow:
     """With `copy_views`, what costs nothing to repeat belongs to no area.
 
@@ -48,6 +58,8 @@ class Dataflow:
         self.outputs = frozenset(graph.outputs)
         self.position = {node.name: position for position, node in enumerate(graph.nodes)}
         self._elements: dict[tuple[Expr, ...], Expr] = {}
+        self._kinds: dict[Hashable, int] = {}
+        self._kind_of: tuple[dict[str, int], dict[str, int]] = {}, {}
         self.copied: set[str] = set()
         self.owned: list[Node] = []
         self.sources: dict[str, list[str]] = {}  # The owned ops and inputs that an owned op reads.
@@ -87,6 +99,13 @@ class Dataflow:
         known = self._elements.get(declared.shape)
         return known or self._elements.setdefault(declared.shape, declared.numel)
 
+    def kind(self, name: str, op: Op | None = None) -> int:
+        """A number for the value's type, and its op if given. Those are slow to compare."""
+        known = self._kind_of[op is None]
+        if name not in known:
+            known[name] = self._kinds.setdefault((op, self.graph.types[name]), len(self._kinds))
+        return known[name]
+
     def exports(self, members: Collection[str]) -> list[str]:
         """The members that are returned, or read by an op outside."""
         return [
@@ -100,8 +119,8 @@ class Dataflow:
         node_of, found = self.graph.node, set(members)
         pending = list(found) if self.copied else []
         while pending:
-            for operand in node_of[pending.pop()].operands:
-                if operand in self.copied and operand not in found:
+            for operand in node_of[pending.pop()].args:
+                if isinstance(operand, str) and operand in self.copied and operand not in found:
                     found.add(operand)
                     pending.append(operand)
         return [node_of[name] for name in sorted(found, key=self.position.__getitem__)]

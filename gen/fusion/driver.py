@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ...ir.graph import Graph, Node
@@ -40,6 +42,18 @@ class Partition:
     decisions: tuple[Decision, ...]
 
 
+@contextmanager
+def without_full_collections() -> Iterator[None]:
+    """Collects only new objects: Python would walk the whole graph again and again for nothing."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(thresholds[0] and 100_000, 1 << 30, 1 << 30)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@without_full_collections()
 def partition(
     graph: Graph,
     rules: Sequence[Rule] = CLASSIC_RULES,
@@ -100,7 +114,7 @@ class Merger:
                 if self._allows(rule, area, [partner]):
                     return self._merge(rule, area, [partner])
             return None
-        ordered = sorted(partners, key=lambda partner: (len(partner), partner.number))
+        ordered = sorted(set(partners), key=lambda partner: (len(partner), partner.number))
         if rule.take == "any":
             ordered = self._eligible(rule, area, ordered)
         if ordered and self._allows(rule, area, ordered):
@@ -112,10 +126,13 @@ class Merger:
 
     def _eligible(self, rule: Rule, area: Area, partners: list[Area]) -> list[Area]:
         """The smallest partners that fit under the cap and close no cycle."""
-        chosen, room = [], self._max_ops - len(area)
-        for partner in partners:
+        chosen: list[Area] = []
+        room = self._max_ops - len(area)
+        for place, partner in enumerate(partners):
             if len(partner) > room:
-                self._refuse(rule, area, partner, self._too_large)
+                # If some merge, the rule runs again and the rest get their turn.
+                for refused in () if chosen else partners[place:]:
+                    self._refuse(rule, area, refused, self._too_large)
                 break
             if len(partners) > 1 and not self._areas.is_safe(area, partner):
                 self._refuse(rule, area, partner, _CYCLE)

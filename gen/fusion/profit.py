@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from ...ir.errors import ArgumentError
-from ...ir.graph import Graph, Node
+from ...ir.graph import Argument, Graph, Node
 from ...ir.kernel import Buffer, Section
 from ...ir.names import Namer
 from ..passes.precision import Precision
@@ -17,7 +17,7 @@ from ..schedule.search import Scheduler
 from ..schedule.terms import Refusal
 from ..schedule.trace import Work
 from .areas import Area, AreaGraph
-from .dataflow import Dataflow
+from .dataflow import Dataflow, products_in_a_row
 from .driver import MAX_OPS, Decision, Merger, Partition, finish, without_full_collections
 from .recomputing import RECOMPUTE, recompute
 from .redoing import Redoer, quote, retell
@@ -31,6 +31,7 @@ class FusionOptions:
     rules: Sequence[Rule] = RULES
     max_ops: int = MAX_OPS
     recompute: bool = True
+    max_products: int = 2  # In a row, as in attention. Longer chains are slow to schedule.
 
     @staticmethod
     def without(names: Collection[str]) -> FusionOptions:
@@ -74,20 +75,23 @@ def _hurried(scheduler: Scheduler, operands: int) -> Scheduler:
 
 
 class _Pricer:
-    def __init__(self, dataflow: Dataflow, scheduler: Scheduler) -> None:
+    def __init__(self, dataflow: Dataflow, scheduler: Scheduler, max_products: int) -> None:
         self._dataflow = dataflow
         self._scheduler = scheduler
+        self._max_products = max_products
         self._known: dict[Hashable, _Price] = {}
 
     def price(self, members: Sequence[str], copies: Sequence[str] = ()) -> _Price:
         """Areas of the same structure, such as a model's layers, are scheduled once."""
-        graph, exports = self._dataflow.graph, self._dataflow.exports(set(members))
+        kind, exports = self._dataflow.kind, self._dataflow.exports(set(members))
         nodes = self._dataflow.with_copies([*members, *copies])
         read = imports(nodes)
-        number = {name: str(n) for n, name in enumerate([*read, *(node.name for node in nodes)])}
+        number: dict[Argument, int] = {
+            name: n for n, name in enumerate([*read, *(node.name for node in nodes)])
+        }
         key = (
-            tuple(graph.types[name] for name in read),
-            tuple((node.op, node.type, *map(number.__getitem__, node.operands)) for node in nodes),
+            tuple(map(kind, read)),
+            tuple((kind(node.name, node.op), *map(number.get, node.args)) for node in nodes),
             tuple(number[name] for name in exports),
         )
         if key not in self._known:
@@ -98,6 +102,10 @@ class _Pricer:
         graph, machine = self._dataflow.graph, self._scheduler.machine
         buffers = {name: Buffer(name, graph.types[name], name) for name in (*read, *exports)}
         floor = sum(estimate_size(b.type.nbytes) for b in buffers.values()) / machine.bytes_per_us
+        if products_in_a_row(nodes) > max(1, self._max_products):
+            return _Price(
+                math.inf, floor, f"it would chain more products than {self._max_products}"
+            )
         nodes = [node.model_copy(update={"source": quote(str(n))}) for n, node in enumerate(nodes)]
         work = Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
         try:
@@ -126,7 +134,7 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
     Scheduling is the costly step, and this way most areas are scheduled once.
     """
     dataflow = Dataflow(graph, copy_views=True)
-    pricer = _Pricer(dataflow, scheduler)
+    pricer = _Pricer(dataflow, scheduler, options.max_products)
     bold = Merger(AreaGraph(dataflow, dataflow.owned), None, options.max_ops)
     redoer = Redoer(dataflow, options.rules, pricer.judge, options.max_ops)
     groups: list[list[Area]] = []

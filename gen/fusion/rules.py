@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from ...ir.expr import Expr
 from .areas import Area, AreaGraph, Edge
 from .dataflow import OpClass
 
@@ -124,11 +125,14 @@ def _shared_operand(area: Area, areas: AreaGraph) -> Iterable[Area]:
     )
 
 
+def _is_small(size: Expr) -> bool:
+    return size.constant is not None and size.constant <= _SMALL_ELEMENTS
+
+
 def _side_by_side(area: Area, areas: AreaGraph) -> Iterable[Area]:
     def is_small(candidate: Area) -> bool:
-        read = areas.dataflow.graph.types[next(candidate.lead.operands, candidate.lead.name)]
-        sizes = (candidate.size.constant, read.numel.constant)
-        return all(size is not None and size <= _SMALL_ELEMENTS for size in sizes)
+        read = next(candidate.lead.operands, candidate.lead.name)
+        return _is_small(candidate.size) and _is_small(areas.dataflow.elements(read))
 
     if not is_small(area):
         return ()

@@ -126,6 +126,13 @@ def test_a_slice_simplifies_only_when_it_is_exactly_one_operand():
     assert operand((0, 0), tile((8, 16), (0, 0), (0, 1))) is None
 
 
+def test_the_documented_example():
+    page = (Path(__file__).parents[2] / "docs" / "analyses" / "concat.md").read_text()
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["result"].shape == (8, 128)
+
+
 def random_source(rng):
     rank = rng.randint(1, 3)
     shape = tuple(1 << rng.randrange(1 + 9 // rank) for _ in range(rank))
