@@ -109,8 +109,8 @@ class _Stager:
         terms = [
             term for term in self._needed(jobs, scope) if self._varies[term.result.name] <= inside
         ]
-        folds = list(dict.fromkeys(term.fold for term in terms if isinstance(term, Folded)))
-        own = [self._fold_job(fold, inside) for fold in folds]
+        folds = {term.fold: term for term in terms if isinstance(term, Folded)}
+        own = [self._fold_job(term, inside) for term in folds.values()]
         last = max(map(self._job_level, [*jobs, *own]))
         passes = sorted({last, *map(self._job_level, own)})
         # A job joins the first pass that it can, so that it shares that pass's loads.
@@ -141,10 +141,10 @@ class _Stager:
             return False
         return all(tile.name in scope for tile in operands(term))
 
-    def _fold_job(self, fold: Fold, inside: frozenset[str]) -> _Job:
-        if not fold.axes.isdisjoint(inside):
+    def _fold_job(self, term: Folded, inside: frozenset[str]) -> _Job:
+        if not term.fold.axes.isdisjoint(inside):
             raise Refusal("it reduces along both of two axes that are too long to hold")
-        return _Job(fold, fold.axes | self._varies[fold.carries[0].result.name])
+        return _Job(term.fold, term.fold.axes | self._varies[term.result.name])
 
     def _job_level(self, job: _Job) -> int:
         return max(self._level[root.name] for root in job.roots)

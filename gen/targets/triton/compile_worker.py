@@ -12,6 +12,8 @@ from typing import Any
 
 _PTX_LOAD = re.compile(r"ld\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s")
 _AMD_LOAD = re.compile(r"(?:global|buffer)_load_(?:dword(?:x(\d))?|b(\d+))\s")
+_PTX_MATRIX = re.compile(r"\b(?:wgmma\.mma_async|mma\.sync)\b")
+_AMD_MATRIX = re.compile(r"\bv_(?:mfma|wmma)_")
 
 
 def _nvidia(kernel: Any) -> dict[str, int]:
@@ -29,6 +31,7 @@ def _nvidia(kernel: Any) -> dict[str, int]:
         "registers": int(usage["REG"]),
         "spilled_bytes": int(usage["STACK"]),
         "widest_load_bytes": max(loads, default=0),
+        "matrix_instructions": len(_PTX_MATRIX.findall(kernel.asm["ptx"])),
     }
 
 
@@ -43,6 +46,7 @@ def _amd(kernel: Any) -> dict[str, int]:
         "registers": int(usage["vgpr_count"]),
         "spilled_bytes": int(usage["private_segment_fixed_size"]),
         "widest_load_bytes": max(loads, default=0),
+        "matrix_instructions": len(_AMD_MATRIX.findall(assembly)),
     }
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeGuard
 
 from .....ir.kernel import (
     Constant,
@@ -14,6 +15,7 @@ from .....ir.kernel import (
     Load,
     Loop,
     Op,
+    Pointwise,
     Reduce,
     Section,
     Store,
@@ -115,7 +117,7 @@ class Block:
     def _find_rings(self, loop: Loop | None) -> Iterator[Ring]:
         """Loads for a run of products share a ring; with no barriers, all of a loop's do."""
         body = loop.body if loop else self.whole.body
-        last_use = {tile: op for op in body for step in walk([op]) for tile in operands(step)}
+        last_use = self._last_users(body)
         ring: Ring | None = None
         for op in body:
             if isinstance(op, Load) and self._is_ringed(op, loop):
@@ -128,6 +130,19 @@ class Block:
                     yield (ring := Ring([op], loop, user))
             elif self.windows and not isinstance(op, Dot | Constant):
                 ring = None
+
+    def is_deferred(self, op: Op) -> TypeGuard[Load | Pointwise | Fill]:
+        """A tile with no rows is made only when it is asked for, in the frame that asks."""
+        return isinstance(op, Load | Pointwise | Fill) and self.row.name not in op.result.axes
+
+    def _last_users(self, body: Sequence[Op]) -> dict[Tile, Op]:
+        """A deferred op reads its operands as late as its own last user."""
+        last: dict[Tile, int] = {}
+        for at, op in reversed(list(enumerate(body))):
+            when = last.get(op.result, len(body) - 1) if self.is_deferred(op) else at
+            for tile in (tile for step in walk([op]) for tile in operands(step)):
+                last[tile] = max(when, last.get(tile, 0))
+        return {tile: body[at] for tile, at in last.items()}
 
     @property
     def threads(self) -> int:

@@ -21,7 +21,6 @@ class Group(Walk):
     def __init__(self, scope: Scope, shared: Shared, group: int) -> None:
         super().__init__(shared.block.section, scope, shared, group)
         self._slots: dict[Tile, tuple[Load, Value]] = {}
-        # A tile with no rows is made in whichever frame asks for it.
         self._deferred: dict[Tile, Load | Pointwise | Fill] = {}
         self._running: list[Tile] = []  # Products that have started, and are not yet waited for.
         self._spent: list[Ring] = []  # Rings that only those products still read.
@@ -45,7 +44,7 @@ class Group(Walk):
         block = self._block
         if isinstance(op, Loop | Store) or not {*self._running}.isdisjoint(operands(op)):
             self._finish_products()
-        if isinstance(op, Load | Pointwise | Fill) and block.row.name not in op.result.axes:
+        if block.is_deferred(op):
             self._deferred[op.result] = op
         if isinstance(op, Dot):
             self._multiply(op)
