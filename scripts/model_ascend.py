@@ -6,7 +6,6 @@ python scripts/model_ascend.py [WORKLOAD ...] [--tiles LANES ...]
 import argparse
 from dataclasses import replace
 
-import numpy as np
 import torch
 from workloads import WORKLOADS
 
@@ -24,11 +23,7 @@ def model(workload, lanes=None):
     machine = replace(TARGET.machine, tile_elements=lanes or TARGET.machine.tile_elements)
     scheduler = Scheduler(machine, TARGET.fits)
     plan = lower(from_torch(workload.fn, examples), TARGET, scheduler=scheduler).plan
-    buffers = {  # The model's time does not depend on the values.
-        buffer.name: np.zeros(buffer.type.concrete_shape({}), buffer.type.dtype.numpy)
-        for buffer in (*plan.inputs, *plan.constants, *plan.outputs, *plan.scratch)
-    }
-    return TARGET.simulator(plan).run(buffers, {})
+    return TARGET.simulator(plan).time({})
 
 
 def main():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from ascend.graphs import TARGET, assert_matches, graph_of, plan_of, random_inputs, simulation_of
 
+from codegen.gen.targets.ascend.hardware import IN_MEMORY
 from codegen.ir.dtypes import DType
 
 INF, NAN = np.inf, np.nan
@@ -60,9 +61,9 @@ CASES = {
     **{
         f"casts from {source}": (
             f"{source}[3, 41]",
-            lambda x: [(abs(x) * 20 if x.dtype.is_float else x).cast(t) for t in DType],
+            lambda x: [(abs(x) * 20 if x.dtype.is_float else x).cast(t) for t in IN_MEMORY],
         )
-        for source in DType
+        for source in IN_MEMORY
     },
     "wrapping": ("i64[99]", lambda x: [(x * 123456789).cast(t) for t in ("i32", "i8", "u8")]),
     "broadcasts": (
@@ -78,7 +79,7 @@ CASES = {
     "constants": (
         "f32[3]",
         lambda x: [
-            *(x.builder.full(shape=[5, 9], fill_value=1, dtype=t) for t in DType),
+            *(x.builder.full(shape=[5, 9], fill_value=1, dtype=t) for t in IN_MEMORY),
             x + x.builder.constant(value=[1.0, 2.0, 4.0]),
         ],
     ),

@@ -21,6 +21,7 @@ HAZARDS = [
     (FILL, "PIPE_V", USE, True),
     (USE, "PIPE_V", FILL, True),
     (FILL, "PIPE_V", "Duplicate(a, 2.f, 1);", True),
+    (USE, "PIPE_V", "Exp(a, a, 64);", True),
     (FILL, "V_MTE3", STORE, False),
     (FILL, "V_S", GET, True),
     (USE, "V_MTE2", LOAD, False),

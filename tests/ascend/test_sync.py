@@ -10,6 +10,10 @@ from codegen.gen.targets.ascend.handwritten import (
     CORE,
     CORES,
     Element,
+    Fractals,
+    Matrix,
+    Memory,
+    Product,
     ProgramBuilder,
     Route,
     find_faults,
@@ -199,6 +203,18 @@ def test_both_arms_of_a_branch_reach_what_follows(k):
     assert k.result() == "( load | exp ) +V_MTE3 +MTE2_MTE3 -V_MTE3 -MTE2_MTE3 store"
 
 
+@pytest.mark.parametrize(("side", "barrier"), [(48, "M "), (64, "")])
+def test_only_small_products_need_a_barrier_to_accumulate(side, barrier):
+    k = Example()
+    k.block.clear()  # A cube core has no unified buffer.
+    a, b, c = (k.buffer(m.name, FLOAT, 4096, m) for m in (Memory.L0A, Memory.L0B, Memory.L0C))
+    k.call("Zero", a, over=Fractals(4))
+    with k.loop("i", k.n) as i:
+        k.call("Mmad", c, a, b, over=Product(side, side, 8, done=i))
+    k.store(k.y, c, Matrix(side, side, side, side))
+    assert k.result() == f"zero +MTE1_M -MTE1_M [ {barrier}mmad ] +M_FIX -M_FIX fixpipe"
+
+
 def test_existing_barriers_are_replaced(k):
     k.exp(k.p, k.p)
     k.block += [s.Barrier(pipe) for pipe in ("V", "V", "MTE2", None, "V")]
@@ -220,6 +236,12 @@ def test_queues_that_hold_every_event_id_are_refused(k):
     k.exp(k.q, k.p)
     k.load(k.p, k.x, 64)
     with pytest.raises(UnsupportedError, match="V_MTE2 event ids"):
+        k.result()
+
+
+def test_queues_with_more_buffers_than_event_ids_are_refused(k):
+    k.free(k.allocate("a", k.queue("many", Route.IN, 64, slots=9), FLOAT))
+    with pytest.raises(UnsupportedError, match=r"V_MTE2 event id.* 1 too many"):
         k.result()
 
 
@@ -247,6 +269,10 @@ def test_the_checker_names_races_and_unpaired_flags(k):
         (lambda k: k.free(k.p), "free it once"),
         (lambda k: (k.queued("a", Route.IN), k.finish()), "never freed"),
         (lambda k: k.queue("q", Route.IN, 0), "at least one"),
+        (lambda k: (k.buffer("c", FLOAT, 8, Memory.L1), k.finish()), "no unified buffer"),
+        (lambda k: k.load(k.p, k.x, Matrix(16, 16, 16, 16)), "wrong memory"),
+        (lambda k: k.load(k.queued("a", Route.A1), k.x, Matrix(2, 8, 65536, 16)), "65535 elements"),
+        (lambda k: k.call("Zero", k.queued("a", Route.A2)[8], over=Fractals(1)), "on 512 bytes"),
     ],
 )
 def test_the_builder_refuses_mistakes(k, mistake, message):
@@ -275,9 +301,10 @@ def test_a_handwritten_kernel_runs():
     np.testing.assert_array_equal(data["y"], 2 * data["x"])
 
 
-@pytest.fixture(scope="module")
-def programs():
-    return [synchronise(random_program(seed)) for seed in range(300)]
+@pytest.fixture(scope="module", params=[(300, False), (60, True)], ids=["vector", "cube"])
+def programs(request):
+    count, on_cube = request.param
+    return [synchronise(random_program(seed, on_cube=on_cube)) for seed in range(count)]
 
 
 def test_random_programs_are_free_of_races_in_the_model(programs):
@@ -298,7 +325,7 @@ def test_random_programs_are_free_of_races_in_the_model(programs):
 
 
 def test_no_barrier_of_a_random_program_is_spare(programs):
-    for program in programs[:60]:
+    for program in programs[: len(programs) // 5]:
         for barrier in s.walk(program.body[:-1]):
             if isinstance(barrier, s.Barrier):
                 body = s.rewrite(program.body, lambda x, cut=barrier: [] if x is cut else [x])

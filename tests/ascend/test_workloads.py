@@ -1,23 +1,16 @@
 """The stream workloads: right at small and ragged sizes, and frugal at full size."""
 
-import re
 from functools import cache
 
-import numpy as np
 import pytest
 import torch
+from ascend.deletion import spare_syncs
 from ascend.graphs import TARGET, plan_of, simulation_of
 from workloads import WORKLOADS
 
 from codegen.gen.importers.pytorch import from_torch
 from codegen.gen.targets.ascend.checking import check_kernel
 from codegen.gen.targets.ascend.hardware import UNIFIED_BYTES
-from codegen.gen.targets.ascend.printing.kernel import kernel_text
-from codegen.gen.targets.ascend.program import statements as s
-from codegen.gen.targets.ascend.simulator import Launch, build
-from codegen.gen.targets.ascend.target import compile_kernel
-from codegen.ir.errors import CheckError
-from codegen.ir.expr import Expr
 
 # What each size of a workload's arguments becomes: reduced, then ragged.
 RESIZED = {
@@ -72,45 +65,11 @@ def test_full_size_compiles_and_fits_without_scalar_work(name):
         compiled = check_kernel(kernel.name, source.file, source.text)[0]
         assert compiled.resources["ub_bytes"] == source.options["ub_bytes"] <= UNIFIED_BYTES
         assert "GetValue" not in source.text
-        assert re.findall(r"^( *)PipeBarrier<PIPE_ALL>", source.text, re.MULTILINE) == ["    "]
+        assert "PIPE_ALL" not in source.text
 
 
 @pytest.mark.parametrize("name", RESIZED)
 def test_deleting_any_barrier_or_flag_gives_a_race(name):
     plan = plan_of(traced(name, 1)[0])
-    buffers = {
-        buffer.name: np.ones(buffer.type.concrete_shape({}), buffer.type.dtype.numpy)
-        for buffer in (*plan.inputs, *plan.outputs, *plan.scratch)
-    }
-    for kernel in plan.kernels:
-        program, count = with_switches(compile_kernel(kernel))
-        executable = build({"kernel.cpp": kernel_text(program)})
-        written = [buffer.name for buffer in kernel.writes]
-
-        def run(without, kernel=kernel, executable=executable, written=written):
-            launch = Launch(kernel.name, 1, (*(buffer.name for buffer in kernel.buffers), without))
-            return executable.run([launch], buffers, updated=written)
-
-        assert run(count).microseconds > 0
-        for deleted in range(count):
-            with pytest.raises(CheckError, match="race"):
-                run(deleted)
-
-
-def with_switches(program):
-    """A further parameter numbers the barrier, or the set and wait, that a run leaves out."""
-    numbers, raised = [], {}
-
-    def switch(statement):
-        if isinstance(statement, s.WaitFlag):
-            number = raised.pop(statement.flag)
-        elif isinstance(statement, s.SetFlag | s.Barrier):
-            numbers.append(number := len(numbers))
-            raised[getattr(statement, "flag", None)] = number
-        else:
-            return [statement]
-        distance = Expr.of("without") - number
-        return [s.If((distance, -distance), (), (statement,))]
-
-    body = (*s.rewrite(program.body[:-1], switch), program.body[-1])
-    return s.Program(program.name, program.tensors, ("without",), body), len(numbers)
+    for kernel, source in zip(plan.kernels, TARGET.emit(plan).kernels, strict=True):
+        assert spare_syncs(kernel, source.text, [{}]) == []

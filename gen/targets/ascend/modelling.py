@@ -27,6 +27,17 @@ class ModelledPlan:
     def __call__(self, buffers: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
         self.run(buffers, sizes)
 
+    def time(self, sizes: Mapping[str, int], trace: Path | None = None) -> Report | None:
+        """Runs on zeros, since the modelled time does not depend on the values."""
+        import numpy as np
+
+        plan = self._plan
+        buffers = {
+            buffer.name: np.zeros(buffer.type.concrete_shape(sizes), buffer.type.dtype.numpy)
+            for buffer in (*plan.inputs, *plan.constants, *plan.outputs, *plan.scratch)
+        }
+        return self.run(buffers, sizes, trace)
+
     def run(
         self,
         buffers: Mapping[str, NDArray[Any]],

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 def compile_kernel(kernel: Kernel) -> Program:
     placed = (place(program) for program in lowerings(kernel))
-    return synchronise(next(program for program in placed if program.fits))
+    return synchronise(next(program for program in placed if program.fits), drained=False)
 
 
 @lru_cache(maxsize=4096)  # The partitioner prices the same section in many areas.
@@ -66,6 +66,10 @@ class AscendTarget:
             bytes_per_us=1.6e6,
             launch_us=3.0,
             lane_ops_per_us=100_000.0,
+            missing_dtypes=dict.fromkeys(
+                (DType.F8E4M3, DType.F8E5M2),
+                "the 910B's vector and cube units have no 8-bit floats; use i8, f16 or bf16",
+            ),
             matrix=MatrixUnit(
                 flops_per_us={
                     DType.F16: 14.7e6,

@@ -14,7 +14,7 @@ def notes(program: Program) -> tuple[str, ...]:
     for statement in statements:
         match statement:
             case Barrier(pipe):
-                kind = f"PipeBarrier<PIPE_{pipe or 'ALL'}>"
+                kind = f"PipeBarrier<PIPE_{pipe}>"
             case WaitFlag(flag):
                 kind = f"flag {flag.setter}_{flag.waiter}"
             case Enqueue(_, queue):

@@ -26,8 +26,11 @@ class _Remedy:
     syncs: list[tuple[list[Sync], Sync]]
 
 
-def synchronise(program: Program) -> Program:
-    """`program` with all the synchronisation that it needs, in place of any that it had."""
+def synchronise(program: Program, *, drained: bool = True) -> Program:
+    """`program` with all the synchronisation that it needs, in place of any that it had.
+
+    If `drained`, it ends by waiting for every pipe. The end of a TPipe does that too.
+    """
     bare = rewrite(
         program.body, lambda statement: [] if isinstance(statement, Sync) else [statement]
     )
@@ -54,7 +57,7 @@ def synchronise(program: Program) -> Program:
                 _drop_if_needless(remedy, flow, within_pipes)
         remedies.clear()
     body = share_event_ids(tuple(statements(outline.root)), program.queues)
-    return replace(program, body=(*body, Barrier(None)))
+    return replace(program, body=(*body, *[Barrier(None)] * drained))
 
 
 def _recency(hazard: Hazard) -> tuple[int, int]:

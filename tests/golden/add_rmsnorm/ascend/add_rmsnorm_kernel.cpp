@@ -50,7 +50,7 @@ extern "C" __global__ __aicore__ void add_rmsnorm_kernel(GM_ADDR x_ptr, GM_ADDR 
     GlobalTensor<bfloat16_t> y_gm;
     y_gm.SetGlobalBuffer((__gm__ bfloat16_t*)y_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> in_queue;
     pipe.InitBuffer(in_queue, 2, 16384);
     TQue<TPosition::VECOUT, 1> out_queue;
@@ -158,7 +158,6 @@ extern "C" __global__ __aicore__ void add_rmsnorm_kernel(GM_ADDR x_ptr, GM_ADDR 
         DataCopyPad(y_gm[i * 4096], y_bf16, Bytes(i_count * 8192));
         out_queue.FreeTensor(y_bf16);
     }
-    PipeBarrier<PIPE_ALL>();
     pipe.ReleaseEventID<HardEvent::MTE2_V>(mte2_to_v);
 }
 

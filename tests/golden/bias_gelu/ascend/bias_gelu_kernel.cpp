@@ -44,7 +44,7 @@ extern "C" __global__ __aicore__ void bias_gelu_kernel(GM_ADDR x_ptr, GM_ADDR bi
     GlobalTensor<half> y_gm;
     y_gm.SetGlobalBuffer((__gm__ half*)y_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> x_queue;
     pipe.InitBuffer(x_queue, 2, 22528);
     TQue<TPosition::VECIN, 1> bias_queue;
@@ -122,7 +122,6 @@ extern "C" __global__ __aicore__ void bias_gelu_kernel(GM_ADDR x_ptr, GM_ADDR bi
         DataCopyPad(y_gm[i * 3072 + j], y_f16, Bytes(2048, i_count, 0, 4096));
         y_f16_queue.FreeTensor(y_f16);
     }
-    PipeBarrier<PIPE_ALL>();
 }
 
 #ifndef ASCENDC_CPU_DEBUG

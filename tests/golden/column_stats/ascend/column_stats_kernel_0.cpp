@@ -46,7 +46,7 @@ extern "C" __global__ __aicore__ void column_stats_kernel_0(GM_ADDR x_ptr, GM_AD
     GlobalTensor<float> variance_sum_1_parts_1_gm;
     variance_sum_1_parts_1_gm.SetGlobalBuffer((__gm__ float*)variance_sum_1_parts_1_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> x_queue;
     pipe.InitBuffer(x_queue, 2, 8192);
     TQue<TPosition::VECOUT, 1> mean_sum_queue;
@@ -260,7 +260,6 @@ extern "C" __global__ __aicore__ void column_stats_kernel_0(GM_ADDR x_ptr, GM_AD
         variance_sum_1_20_queue.FreeTensor(variance_sum_1_20);
     }
     WaitFlag<HardEvent::V_S>(v_to_s);
-    PipeBarrier<PIPE_ALL>();
     pipe.ReleaseEventID<HardEvent::V_S>(v_to_s);
     pipe.ReleaseEventID<HardEvent::S_V>(s_to_v);
 }

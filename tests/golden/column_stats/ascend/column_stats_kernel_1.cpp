@@ -49,7 +49,7 @@ extern "C" __global__ __aicore__ void column_stats_kernel_1(GM_ADDR mean_sum_par
     GlobalTensor<float> variance_gm;
     variance_gm.SetGlobalBuffer((__gm__ float*)variance_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> mean_sum_queue;
     pipe.InitBuffer(mean_sum_queue, 2, 5632);
     TQue<TPosition::VECOUT, 1> mean_1_queue;
@@ -188,7 +188,6 @@ extern "C" __global__ __aicore__ void column_stats_kernel_1(GM_ADDR mean_sum_par
         DataCopyPad(variance_gm[j], variance_1, Bytes(64));
         variance_1_queue.FreeTensor(variance_1);
     }
-    PipeBarrier<PIPE_ALL>();
     pipe.ReleaseEventID<HardEvent::S_V>(s_to_v);
     pipe.ReleaseEventID<HardEvent::V_S>(v_to_s);
 }

@@ -48,7 +48,7 @@ extern "C" __global__ __aicore__ void masked_softmax_kernel(GM_ADDR keep_ptr, GM
     GlobalTensor<bfloat16_t> weights_gm;
     weights_gm.SetGlobalBuffer((__gm__ bfloat16_t*)weights_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> keep_bytes_queue;
     pipe.InitBuffer(keep_bytes_queue, 2, 1024);
     TQue<TPosition::VECIN, 1> scores_queue;
@@ -174,7 +174,6 @@ extern "C" __global__ __aicore__ void masked_softmax_kernel(GM_ADDR keep_ptr, GM
         DataCopyPad(weights_gm[i * queries * 16000 + j * 1000], weights_bf16, Bytes(2000, j_count, 1));
         weights_bf16_queue.FreeTensor(weights_bf16);
     }
-    PipeBarrier<PIPE_ALL>();
 }
 
 #ifndef ASCENDC_CPU_DEBUG

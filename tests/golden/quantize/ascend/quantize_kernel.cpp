@@ -45,7 +45,7 @@ extern "C" __global__ __aicore__ void quantize_kernel(GM_ADDR x_ptr, GM_ADDR squ
     GlobalTensor<int8_t> reshape_1_gm;
     reshape_1_gm.SetGlobalBuffer((__gm__ int8_t*)reshape_1_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> x_queue;
     pipe.InitBuffer(x_queue, 2, 24576);
     TQue<TPosition::VECOUT, 1> div_queue;
@@ -141,7 +141,6 @@ extern "C" __global__ __aicore__ void quantize_kernel(GM_ADDR x_ptr, GM_ADDR squ
         DataCopyPad(reshape_1_gm[i * 128], cast_1_i8, Bytes(i_count * 128));
         cast_1_i8_queue.FreeTensor(cast_1_i8);
     }
-    PipeBarrier<PIPE_ALL>();
 }
 
 #ifndef ASCENDC_CPU_DEBUG

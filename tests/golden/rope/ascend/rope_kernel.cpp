@@ -49,7 +49,7 @@ extern "C" __global__ __aicore__ void rope_kernel(GM_ADDR q_ptr, GM_ADDR cos_ptr
     GlobalTensor<bfloat16_t> rotated_gm;
     rotated_gm.SetGlobalBuffer((__gm__ bfloat16_t*)rotated_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> in_queue;
     pipe.InitBuffer(in_queue, 2, 12288);
     TQue<TPosition::VECIN, 1> cos_queue;
@@ -148,7 +148,6 @@ extern "C" __global__ __aicore__ void rope_kernel(GM_ADDR q_ptr, GM_ADDR cos_ptr
         DataCopyPad(rotated_gm[i * 4096 + 64], cast_1, Bytes(128, i_count * 32, 0, 128));
         out_queue.FreeTensor(cast_1);
     }
-    PipeBarrier<PIPE_ALL>();
 }
 
 #ifndef ASCENDC_CPU_DEBUG

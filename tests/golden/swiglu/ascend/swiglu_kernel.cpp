@@ -40,7 +40,7 @@ extern "C" __global__ __aicore__ void swiglu_kernel(GM_ADDR x_ptr, GM_ADDR y_ptr
     GlobalTensor<bfloat16_t> y_gm;
     y_gm.SetGlobalBuffer((__gm__ bfloat16_t*)y_ptr);
 
-    TPipe pipe;
+    TPipe pipe;  // Its destructor waits for every pipe.
     TQue<TPosition::VECIN, 1> in_queue;
     pipe.InitBuffer(in_queue, 2, 20480);
     TQue<TPosition::VECOUT, 1> y_bf16_queue;
@@ -112,7 +112,6 @@ extern "C" __global__ __aicore__ void swiglu_kernel(GM_ADDR x_ptr, GM_ADDR y_ptr
         DataCopyPad(y_gm[i * 14336 + j], y_bf16, Bytes(4096, i_count, 0, 24576));
         y_bf16_queue.FreeTensor(y_bf16);
     }
-    PipeBarrier<PIPE_ALL>();
 }
 
 #ifndef ASCENDC_CPU_DEBUG

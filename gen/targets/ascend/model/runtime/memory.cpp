@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "core.h"
 
@@ -58,17 +59,18 @@ void Memory::Record(Range range, const Access& access) {
   const auto last = first->second.end == range.end ? std::next(first) : SplitAt(range.end);
   for (auto stretch = first; stretch != last; ++stretch) {
     std::vector<Access>& accesses = stretch->second.accesses;
-    Access* superseded = nullptr;
+    Access *older = nullptr, *newer = nullptr;
     for (Access& earlier : accesses) {
       if (earlier.direction == kWrite || access.direction == kWrite) {
         RequireOrdered(earlier, access, stretch->first);
       } else if (earlier.pipe == access.pipe && earlier.block == access.block) {
-        superseded = &earlier;
+        older = std::exchange(newer, &earlier);
       }
     }
-    if (superseded) {
-      *superseded = access;
-    } else if (access.direction == kRead) {
+    if (access.direction == kWrite || (newer && newer->number == access.number)) continue;
+    if (older) {
+      *older = std::exchange(*newer, access);
+    } else {
       accesses.push_back(access);
     }
   }

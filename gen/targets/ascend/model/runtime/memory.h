@@ -68,7 +68,8 @@ struct Memory {
   std::vector<uint8_t> taint;  // a set bit is uninitialised; empty for a read-only buffer
 
  private:
-  // Bytes that share a past: their last write, and each pipe's last read since.
+  // Bytes that share a past: their last write, and each pipe's last two reads since. With only one,
+  // an instruction that works in place would hide from its write the read before its own.
   struct Stretch {
     int64_t end;
     std::vector<Access> accesses;

@@ -1,0 +1,56 @@
+"""Deletes a kernel's barriers and flag pairs from its text, one at a time, and runs the rest."""
+
+import re
+
+import numpy as np
+
+from codegen.gen.targets.ascend.simulator import Launch, build
+from codegen.ir.errors import CheckError
+
+_SYNC = re.compile(r"^( *)(PipeBarrier|SetFlag|WaitFlag)(<.*>\(\w*\));$", re.MULTILINE)
+
+
+def _with_switches(text):
+    """A first parameter numbers the sync that a run leaves out. Also gives each one's line."""
+    lines, open_flags = [], {}
+
+    def switch(match):
+        indent, call, flag = match.groups()
+        number, opened_at = open_flags.pop(flag, (len(lines), indent))
+        if number == len(lines):
+            lines.append(f"{text.count(chr(10), 0, match.start()) + 1}: {match[0].strip()}")
+        # A flag that passes from trip to trip is also set before its loop, and awaited after it.
+        if call == "SetFlag" or (call == "WaitFlag" and indent != opened_at):
+            open_flags[flag] = number, opened_at
+        return f"{indent}if (deleted_ != {number}) {call}{flag};"
+
+    switched = _SYNC.sub(switch, text)
+    assert not open_flags
+    assert switched.count("deleted_") == len(re.findall("PipeBarrier|SetFlag|WaitFlag", text))
+    return re.sub(r"__aicore__ void \w+\(", r"\g<0>int64_t deleted_, ", switched), lines
+
+
+def spare_syncs(kernel, text, runs):
+    """The syncs without which the model finds no race, at any of the sizes in `runs`."""
+    switched, lines = _with_switches(text)
+    executable = build({"kernel.cpp": switched})
+
+    def fault(deleted, sizes):
+        buffers = {
+            buffer.name: np.ones(buffer.type.concrete_shape(sizes), buffer.type.dtype.numpy)
+            for buffer in kernel.buffers
+        }
+        # One core takes every block, so that each trip follows another.
+        launch = Launch(kernel.name, 1, (deleted, *buffers, *map(sizes.get, kernel.sizes)))
+        try:
+            executable.run([launch], buffers, updated=[buffer.name for buffer in kernel.writes])
+        except CheckError as error:
+            return str(error)
+        return ""
+
+    assert [fault(-1, sizes) for sizes in runs] == [""] * len(runs)
+    return [
+        line
+        for number, line in enumerate(lines)
+        if not any(": race: " in fault(number, sizes) for sizes in runs)
+    ]
