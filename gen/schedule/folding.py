@@ -30,9 +30,15 @@ class _Folder:
         self._matrices = matrices
         loops = any(axis.role is Role.LOOP for axis in axes.values())
         found = find_running(nest) if loops else {}
-        self._running = {k: pair for k, pair in found.items() if not matrices or pair.takes_tiles}
+        self._running = {name: pair for name, pair in found.items() if self._can_run(pair)}
         self._folded: dict[Running, list[Tile]] = {}
         self.tiles: dict[str, Tile] = {}
+
+    def _can_run(self, pair: Running) -> bool:
+        """A follower inside a loop of its own would take its lead in there too."""
+        own = set(pair.follower.result.axes).difference(pair.lead.result.axes)
+        is_nested = any(self._axes[axis].role is Role.LOOP for axis in own)
+        return not is_nested and (pair.takes_tiles or not self._matrices)
 
     def rebuild(self, terms: Iterable[Term]) -> None:
         for term in terms:
