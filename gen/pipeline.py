@@ -44,6 +44,7 @@ def lower(
     scheduler: Scheduler | None = None,
 ) -> Compilation:
     scheduler = scheduler or Scheduler(target.machine, target.fits)
+    _refuse_missing_dtypes(graph, target)
     names = Namer()
     sizes = {size: names.identifier(size) for size in graph.sizes}
     primitives = simplify(graph, scheduler.machine.native_ops, sizes)
@@ -82,6 +83,18 @@ def lower(
         ),
     )
     return Compilation(primitives, partition, tuple(scheduled), plan)
+
+
+def _refuse_missing_dtypes(graph: Graph, target: Target) -> None:
+    missing = target.machine.missing_dtypes
+    places = [
+        (f"node {node.name!r} ({node.op.op})", name)
+        for node in live_nodes(graph)
+        for name in (*node.operands, node.name)
+    ]
+    for place, name in (*places, *((f"input {name!r}", name) for name in graph.inputs)):
+        if (dtype := graph.types[name].dtype) in missing:
+            raise UnsupportedError(f"{place}: {target.name} has no {dtype}: {missing[dtype]}")
 
 
 class _Memory:

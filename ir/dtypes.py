@@ -10,6 +10,7 @@ from .errors import GraphError
 
 if TYPE_CHECKING:
     import numpy as np
+    from numpy.typing import NDArray
 
 Scalar = bool | int | float
 
@@ -25,6 +26,8 @@ class DType(StrEnum):
     I8 = "i8", "int8", 1
     I32 = "i32", "int32", 4
     I64 = "i64", "int64", 8
+    F8E4M3 = "f8e4m3", "float8_e4m3fn", 1
+    F8E5M2 = "f8e5m2", "float8_e5m2", 1
     F16 = "f16", "float16", 2
     BF16 = "bf16", "bfloat16", 2
     F32 = "f32", "float32", 4
@@ -41,6 +44,15 @@ class DType(StrEnum):
         return self in _FLOATS
 
     @property
+    def is_fp8(self) -> bool:
+        return self.is_float and self.itemsize == 1
+
+    @property
+    def saturates(self) -> bool:
+        """Whether it is a float with no infinity, so that what overflows becomes its largest."""
+        return self is DType.F8E4M3
+
+    @property
     def is_integer(self) -> bool:
         return self not in _FLOATS and self is not DType.BOOL
 
@@ -52,6 +64,8 @@ class DType(StrEnum):
     @property
     def limits(self) -> tuple[Scalar, Scalar]:
         """The lowest and highest values."""
+        if self.saturates:
+            return -self.largest, self.largest
         if self.is_float:
             return float("-inf"), float("inf")
         if self is DType.BOOL:
@@ -68,12 +82,16 @@ class DType(StrEnum):
         if self.is_integer:
             lowest, highest = self.limits
             return (int(value) - lowest) % (highest - lowest + 1) + lowest
-        if value == 0 or not math.isfinite(value):
+        if value == 0 or math.isnan(value):
             return float(value)
-        digits, top = _FLOATS[self]
-        quantum = 2.0 ** (max(math.frexp(value)[1], 3 - top) - digits)
-        rounded = round(abs(value) / quantum) * quantum if abs(value) < 2.0**top else math.inf
-        return math.copysign(rounded if rounded < 2.0**top else math.inf, value)
+        size = min(abs(value), 2 * self.largest)
+        quantum = self.epsilon * max(2.0 ** (math.frexp(size)[1] - 1), self.smallest_normal)
+        rounded = round(size / quantum) * quantum
+        return math.copysign(rounded if rounded <= self.largest else self.limits[1], value)
+
+    def round_array(self, array: NDArray[Any]) -> NDArray[Any]:
+        """`array` in this type. NumPy's own cast gives NaN where this one saturates."""
+        return (array.clip(*self.limits) if self.saturates else array).astype(self.numpy)
 
     @property
     def epsilon(self) -> float:
@@ -82,14 +100,19 @@ class DType(StrEnum):
 
     @property
     def smallest_normal(self) -> float:
-        return 2.0 ** (2 - _FLOATS[self][1])
+        return 2.0 ** _FLOATS[self][1]
+
+    @property
+    def largest(self) -> float:
+        """The largest finite value of a float type."""
+        return _FLOATS[self][2]
 
     @property
     def numpy(self) -> np.dtype[Any]:
         import ml_dtypes
         import numpy as np
 
-        return np.dtype(ml_dtypes.bfloat16 if self is DType.BF16 else self.long_name)
+        return np.dtype(getattr(ml_dtypes, self.long_name, self.long_name))
 
     @staticmethod
     def parse(text: object) -> DType:
@@ -99,8 +122,14 @@ class DType(StrEnum):
         return _SPELLINGS[spelling]
 
 
-# Significant bits, and the power of two at which the type overflows.
-_FLOATS = {DType.F16: (11, 16), DType.BF16: (8, 128), DType.F32: (24, 128)}
+# Significant bits, the exponent of the smallest normal value, and the largest finite value.
+_FLOATS = {
+    DType.F8E4M3: (4, -6, 448.0),
+    DType.F8E5M2: (3, -14, 57344.0),
+    DType.F16: (11, -14, 65504.0),
+    DType.BF16: (8, -126, 2.0**128 - 2.0**120),
+    DType.F32: (24, -126, 2.0**128 - 2.0**104),
+}
 _BYTES = frozenset({DType.U8, DType.I8})
 _ORDER = {dtype: position for position, dtype in enumerate(DType)}
 _SPELLINGS = {name: dtype for dtype in DType for name in (dtype.value, dtype.long_name)} | {
@@ -115,6 +144,11 @@ def promote(left: DType, right: DType) -> DType:
     """The type of a binary op's result."""
     pair = {left, right}
     if pair == {DType.F16, DType.BF16}:
+        return DType.F32
+    # PyTorch promotes no 8-bit float. These types hold both sides as well as any does.
+    if pair == {DType.F8E4M3, DType.F8E5M2}:
+        return DType.F16
+    if any(dtype.is_fp8 for dtype in pair) and any(dtype.is_integer for dtype in pair):
         return DType.F32
     if pair == {DType.U8, DType.I8}:
         return DType.I32  # PyTorch gives int16, which graphs lack.

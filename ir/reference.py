@@ -25,7 +25,7 @@ class Arithmetic:
         return value
 
     def result(self, node: Node, value: Array) -> Array:
-        return value.astype(node.type.dtype.numpy).astype(self.working)
+        return node.type.dtype.round_array(value).astype(self.working)
 
 
 class Float64(Arithmetic):
@@ -34,7 +34,8 @@ class Float64(Arithmetic):
     working = np.float64
 
     def result(self, node: Node, value: Array) -> Array:
-        return value
+        dtype = node.type.dtype
+        return np.asarray(value.clip(*dtype.limits)) if dtype.saturates else value
 
 
 def _convert(value: Any, dtype: DType, arithmetic: Arithmetic) -> Array:

@@ -2,6 +2,7 @@
 
 16-bit floats are computed in f32 and stay there. One rounds only where the difference could be
 seen: it is cast, stored, compared, multiplied as a matrix, or picked out by something that is.
+An 8-bit float always rounds, and a cast to one is as exact as a cast to an integer.
 Because the choice is made for the value and not for a kernel, it has the same bits at every use.
 """
 
@@ -38,7 +39,7 @@ def picks(node: Node) -> bool:
 def jumps(node: Node) -> bool:
     """Whether the smallest change in an operand can change the result by a whole step."""
     if isinstance(node.op, Cast):
-        return not node.type.dtype.is_float
+        return not node.type.dtype.is_float or node.type.dtype.is_fp8
     is_test = isinstance(node.op, Pointwise) and node.op.definition.rule is Rule.TEST
     return is_test or node.op.op in _JUMPING
 
@@ -62,6 +63,8 @@ def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
     rounded, approximate = set(), set()
     for node in reversed(graph.nodes):
         name, narrow = node.name, _is_narrow(node.type.dtype)
+        if node.type.dtype.is_fp8:
+            seen.add(name)
         if jumps(node) or isinstance(node.op, Einsum) or (narrow and name in seen and picks(node)):
             seen.update(node.operands)
         if narrow and (name in seen or isinstance(node.op, Cast)) and not _is_exact(graph, node):

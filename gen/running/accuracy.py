@@ -13,11 +13,14 @@ import numpy as np
 
 from ...ir.dtypes import DType
 from ...ir.graph import Graph, Node
+from ...ir.ops.contractions import Einsum, Linear, Matmul
 from ...ir.ops.sources import Source
 from ...ir.reference import Arithmetic, Array, Float64, evaluate
 from ..passes.precision import jumps, picks
 
 _F32_ROUNDING = DType.F32.epsilon / 2
+# NVIDIA's tensor cores cut partial sums of fp8 products to about 14 bits, many times over.
+_FP8_SUM_ROUNDING = 2.0**-12
 
 
 @dataclass(frozen=True)
@@ -36,23 +39,28 @@ class _Jittered(Arithmetic):
 
     working = np.float64
 
-    def __init__(self, seed: int, bias: float) -> None:
+    def __init__(self, graph: Graph, seed: int, bias: float) -> None:
+        self._types = graph.types
         self._seed = seed
         self._bias = bias
 
-    def _jitter(self, node: Node, value: Array, bias: float) -> Array:
+    def _jitter(self, node: Node, value: Array, bias: float, rounding: float) -> Array:
         if picks(node) or jumps(node) or isinstance(node.op, Source) or value.dtype.kind != "f":
             return value
         # Noise that depends on the value alone keeps equal elements equal.
         noise = np.cos(np.frexp(np.nan_to_num(value))[0] * (1e9 + self._seed))
-        jittered: Array = value * (1 + (2 * noise + bias) * _F32_ROUNDING)
+        jittered: Array = value * (1 + (2 * noise + bias) * rounding)
         return jittered
 
     def operand(self, node: Node, value: Array) -> Array:
-        return value if node.op.op == "cast" else self._jitter(node, value, 0)
+        return value if node.op.op == "cast" else self._jitter(node, value, 0, _F32_ROUNDING)
 
     def result(self, node: Node, value: Array) -> Array:
-        value = value if node.op.op == "cast" else self._jitter(node, value, self._bias)
+        is_coarse = isinstance(node.op, Einsum | Matmul | Linear) and all(
+            self._types[str(name)].dtype.is_fp8 for name in node.args[:2]
+        )
+        rounding = _FP8_SUM_ROUNDING if is_coarse else _F32_ROUNDING
+        value = value if node.op.op == "cast" else self._jitter(node, value, self._bias, rounding)
         return super().result(node, np.asarray(value))
 
 
@@ -70,7 +78,7 @@ def judge(graph: Graph, inputs: Sequence[Array], outputs: Sequence[Array]) -> li
     for seed, bias in enumerate((0, 2, -2, 0)):
         if all(verdict.is_right for verdict in verdicts()):
             break
-        eager.append(evaluate(graph, inputs, _Jittered(seed, bias)))
+        eager.append(evaluate(graph, inputs, _Jittered(graph, seed, bias)))
     return verdicts()
 
 

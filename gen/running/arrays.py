@@ -1,11 +1,10 @@
-"""Moves data between NumPy arrays and torch tensors, bf16 included."""
+"""Moves data between NumPy arrays and torch tensors, bf16 and fp8 included."""
 
 from __future__ import annotations
 
 import sys
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from ...ir.dtypes import DType
@@ -14,6 +13,9 @@ if TYPE_CHECKING:
     import torch
 
 Array = NDArray[Any]
+
+# PyTorch has no NumPy twin of these types, so their bits cross as integers.
+_CARRIERS = {"bfloat16": "int16", "float8_e4m3fn": "int8", "float8_e5m2": "int8"}
 
 
 def is_tensor(value: object) -> bool:
@@ -24,14 +26,16 @@ def is_tensor(value: object) -> bool:
 def to_array(tensor: torch.Tensor) -> Array:
     import torch
 
-    if tensor.dtype is torch.bfloat16:
-        return tensor.detach().view(torch.int16).numpy(force=True).view(DType.BF16.numpy)
+    name = str(tensor.dtype).removeprefix("torch.")
+    if carrier := _CARRIERS.get(name):
+        bits = tensor.detach().view(getattr(torch, carrier))
+        return bits.numpy(force=True).view(DType.parse(name).numpy)
     return tensor.numpy(force=True)
 
 
 def to_tensor(array: Array) -> torch.Tensor:
     import torch
 
-    if array.dtype == DType.BF16.numpy:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if carrier := _CARRIERS.get(array.dtype.name):
+        return torch.from_numpy(array.view(carrier)).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)

@@ -1,7 +1,7 @@
 """What the shared passes may know of a target. They read this, never the target's name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...ir.dtypes import DType
 
@@ -39,4 +39,5 @@ class Machine:
     whole_axes: bool = False  # Sections come untiled, for a later compiler to tile.
     cache_bytes: int = 0  # What the cores can read again, between them, without going to memory.
     register_bytes: int = 0  # What a core's blocks share for their tiles; 0 if one runs at a time.
+    missing_dtypes: Mapping[DType, str] = field(default_factory=dict)  # With the reason.
     matrix: MatrixUnit | None = None  # Without one, a product is a multiplication and a sum.

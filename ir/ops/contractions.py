@@ -85,7 +85,8 @@ class _Contraction(Op):
             raise GraphError("needs numbers, not bools; cast them first")
         if self.out_dtype not in (None, common.compute, *(_HALVES if common.is_float else ())):
             raise GraphError(f"a product of {common} cannot give {self.out_dtype}; add a cast")
-        dtype = self.out_dtype or (common if common in _HALVES else common.compute)
+        keeps_type = common in _HALVES and not (left.dtype.is_fp8 and right.dtype.is_fp8)
+        dtype = self.out_dtype or (common if keeps_type else common.compute)
         return TensorType(dtype, tuple(sizes[name] for name in self.subscripts(left, right).result))
 
     def evaluate(self, context: Context, *arrays: Array) -> Array:
@@ -105,7 +106,8 @@ _HALVES = (DType.F16, DType.BF16)
 class Einsum(_Contraction):
     """A product of two tensors in Einstein's notation, such as `bmk,bkn->bmn`.
 
-    The result has the operands' type, or i32 for bytes, unless `out_dtype` names another float.
+    The result has the operands' type, or i32 for bytes and f32 for 8-bit floats, unless
+    `out_dtype` names another float.
     """
 
     names = ("einsum",)

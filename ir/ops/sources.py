@@ -103,7 +103,7 @@ class Constant(Source):
         if dtype.is_integer and not ((lowest <= array) & (array <= highest)).all():
             raise GraphError(f"value does not fit in {dtype}")
         with np.errstate(over="ignore"):
-            return array.astype(dtype.numpy)
+            return dtype.round_array(array)
 
     def _primitive(self) -> Source:
         if not isinstance(self.value, tuple):

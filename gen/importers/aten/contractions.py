@@ -27,6 +27,31 @@ def _product_plus(
     return total + (start if beta == 1 else start.cast(total.dtype) * beta)
 
 
+@rule("_scaled_mm")
+def _scaled_product(
+    call: Call,
+    left: Value,
+    right: Value,
+    scale_a: Value,
+    scale_b: Value,
+    bias: Value | None = None,
+    scale_result: Value | None = None,
+    out_dtype: Any = None,
+    use_fast_accum: bool = False,
+) -> Value:
+    """The scales multiply the f32 sums, so the product itself stays in fp8."""
+    if scale_result is not None and call.dtype.is_fp8:
+        raise UnsupportedError("scale_result is not supported; scale an f32 result, then cast it")
+    total = left.matmul(right, out_dtype="f32")
+    for scale, shape in ((scale_a, (left.shape[0], 1)), (scale_b, (1, right.shape[1]))):
+        if scale.type.numel != 1 and scale.shape != shape:
+            raise UnsupportedError(
+                f"the scale {scale.type} is for blocks; give one for each tensor, row or column"
+            )
+        total *= scale if scale.shape == shape else scale.reshape(())
+    return total if bias is None else total + bias
+
+
 @rule("scaled_dot_product_attention")
 def _attention(
     call: Call,

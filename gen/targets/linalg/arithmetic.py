@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ....ir.dtypes import DType, Scalar
 from ....ir.kernel import Pointwise
+from .. import fp8
 from .program import Compute, Statement, Value
 
 ELEMENTS = {dtype: str(dtype) for dtype in DType} | {DType.BOOL: "i1", DType.U8: "i8"}
+ELEMENTS |= fp8.FP8_ELEMENTS
 WIDE = "f64"  # What floats are summed in, since one long chain of f32 additions drifts.
 
 _SAME_IN_MATH = "fma sqrt rsqrt exp exp2 expm1 log log2 log1p sin cos tanh erf floor ceil trunc"
@@ -58,6 +61,8 @@ _FLOAT_BITS = {"f16": (5, 10), "bf16": (8, 7), "f32": (8, 23), WIDE: (11, 52)}
 def constant(value: Scalar, type: str) -> Value:
     if type == "i1":
         return Value(str(bool(value)).lower(), type, str(bool(value)).lower())
+    if type in fp8.FP8_ELEMENTS.values():
+        return Value(f"c{value:.4g}_{type}", type, f"{value:.8e}")
     if type not in _FLOAT_BITS:
         return Value(f"c{int(value)}" + f"_{type}" * (type != "index"), type, str(int(value)))
     return Value(f"c{value:.4g}_{type}".replace("+", ""), type, _float_literal(value, type))
@@ -134,6 +139,10 @@ class Arithmetic:
     def _cast(self, name: str, x: Value, source: DType, wanted: DType) -> Value:
         if wanted is DType.BOOL:
             return self.apply(name, "not_equal", x, constant(0, x.type))
+        if source.is_fp8:
+            return fp8.widen(_Steps(self, name), x, source)
+        if wanted.is_fp8:
+            return fp8.narrow(_Steps(self, name), x, wanted)
         sign = "ui" if source in (DType.BOOL, DType.U8) else "si"
         widens = source is DType.BOOL or wanted.itemsize > source.itemsize
         if source.is_float:
@@ -141,3 +150,32 @@ class Arithmetic:
         else:
             op = f"{sign}tofp" if wanted.is_float else f"ext{sign}" if widens else "trunci"
         return self.emit(name, ELEMENTS[wanted], f"arith.{op}", x)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """The ops of a conversion of an 8-bit float. MLIR has no inline lowering of its own."""
+
+    arithmetic: Arithmetic
+    name: str
+
+    def _emit(self, op: str, type: str, *operands: Value, predicate: str = "") -> Value:
+        name = f"{self.name}.{op}{len(self.arithmetic.body)}"
+        return self.arithmetic.emit(name, type, f"arith.{op}", *operands, predicate=predicate)
+
+    def convert(self, op: str, x: Value, element: str) -> Value:
+        return self._emit(op, element, x)
+
+    def binary(self, op: str, left: Value, right: Value | float) -> Value:
+        return self._emit(op, left.type, left, _like(left, right))
+
+    def compare(self, predicate: str, left: Value, right: Value | float) -> Value:
+        op = "cmpf" if left.type in _FLOAT_BITS else "cmpi"
+        return self._emit(op, "i1", left, _like(left, right), predicate=predicate)
+
+    def select(self, condition: Value, chosen: float, otherwise: Value) -> Value:
+        return self._emit("select", otherwise.type, condition, _like(otherwise, chosen), otherwise)
+
+
+def _like(other: Value, x: Value | float) -> Value:
+    return x if isinstance(x, Value) else constant(x, other.type)

@@ -18,7 +18,7 @@ CASTS = frozenset(
     f"arith.{name}"
     for name in (
         *("extf", "truncf", "extsi", "extui", "trunci"),
-        *("sitofp", "uitofp", "fptosi", "index_cast"),
+        *("sitofp", "uitofp", "fptosi", "index_cast", "bitcast"),
     )
 )
 

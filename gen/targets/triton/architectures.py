@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
-from .matrix.cores import MMA, WGMMA, WMMA, MatrixCores, mfma
+from .matrix.cores import MMA, MMA_WITH_FP8, WGMMA, WMMA, MatrixCores, mfma
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Architecture:
     shared_kilobytes: int  # The most that one block may have.
     teraflops: float  # Of 16-bit products.
     matrix: MatrixCores
+    fp8_casts: Literal["ptx", "triton"] | None = None  # How its instructions for them are reached.
 
     @property
     def overlaps_launches(self) -> bool:
@@ -71,14 +73,16 @@ class Architecture:
 
 # A vendor's first row is its default.
 ARCHITECTURES = (
-    Architecture(NVIDIA, "sm_90", 32, 132, 3.0, 50, 227, 790, WGMMA),
+    Architecture(NVIDIA, "sm_90", 32, 132, 3.0, 50, 227, 790, WGMMA, "ptx"),
     Architecture(NVIDIA, "sm_80", 32, 108, 1.8, 40, 163, 280, MMA),
     Architecture(NVIDIA, "sm_86", 32, 82, 0.85, 6, 99, 70, MMA),
-    Architecture(NVIDIA, "sm_89", 32, 128, 0.9, 72, 99, 165, MMA),
-    Architecture(NVIDIA, "sm_120", 32, 170, 1.6, 96, 99, 210, MMA),
-    Architecture(NVIDIA, "sm_100", 32, 148, 7.0, 126, 227, 550, MMA),
+    Architecture(NVIDIA, "sm_89", 32, 128, 0.9, 72, 99, 165, MMA_WITH_FP8, "ptx"),
+    Architecture(NVIDIA, "sm_120", 32, 170, 1.6, 96, 99, 210, MMA_WITH_FP8, "ptx"),
+    Architecture(NVIDIA, "sm_100", 32, 148, 7.0, 126, 227, 550, MMA_WITH_FP8, "ptx"),
     Architecture(AMD, "gfx942", 64, 304, 4.3, 256, 64, 700, mfma(3, 16, 32)),
     Architecture(AMD, "gfx90a", 64, 110, 1.4, 8, 64, 150, mfma(2, 16, 16)),
-    Architecture(AMD, "gfx950", 64, 256, 6.5, 256, 160, 1400, mfma(4, 32, 64)),
+    Architecture(
+        AMD, "gfx950", 64, 256, 6.5, 256, 160, 1400, mfma(4, 32, 64, fp8_depth=32), "triton"
+    ),
     Architecture(AMD, "gfx1100", 32, 96, 0.9, 96, 64, 100, WMMA),
 )

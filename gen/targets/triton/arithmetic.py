@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from ....ir.dtypes import DType
 from ....ir.kernel import Pointwise
 from ....ir.layouts import Accumulator, Blocked
-from .architectures import Vendor
+from . import fp8
+from .architectures import Architecture
 from .program import ELEMENTS, Type, Value
 from .writer import Writer
 
@@ -70,9 +71,10 @@ def _comes_in_pairs(type: Type) -> bool:
 
 
 class Arithmetic:
-    def __init__(self, writer: Writer, vendor: Vendor) -> None:
+    def __init__(self, writer: Writer, architecture: Architecture) -> None:
         self._writer = writer
-        self._vendor = vendor
+        self._architecture = architecture
+        self._vendor = architecture.vendor
         self._unrounded: dict[Value, Value] = {}
 
     def lower(self, op: Pointwise, args: Sequence[Value], like: Type) -> Value:
@@ -163,10 +165,17 @@ class Arithmetic:
             "arith.select", x.type, writer.compare("one", exact, 0), exact, rough, name=name
         )
 
+    def widen_fp8(self, x: Value, source: DType, wanted: DType) -> Value:
+        return fp8.widen(self._writer, self._architecture, x, source, wanted)
+
     def _cast(self, x: Value, source: DType, wanted: DType, name: str) -> Value:
         writer = self._writer
         if wanted is DType.BOOL:
             return writer.compare(_PREDICATES["not_equal"][not source.is_float], x, 0, name)
+        if source.is_fp8:
+            return self.widen_fp8(x, source, wanted)
+        if wanted.is_fp8:
+            return fp8.narrow(writer, self._architecture, x, wanted)
         signed = source not in (DType.BOOL, DType.U8)
         if not source.is_float and not wanted.is_float:
             return writer.resize(x, ELEMENTS[wanted], signed=signed, name=name)

@@ -42,7 +42,7 @@ def _lower_kernel(
     if starts_early:
         _signal(writer, "griddepcontrol.wait;", "Wait until the kernel before has finished.")
     lower = lower_matrix_kernel if kernel.sections[0].dots else _lower_streams
-    function = lower(kernel, Scope(writer, architecture.vendor, buffers, sizes), architecture)
+    function = lower(kernel, Scope(writer, architecture, buffers, sizes), architecture)
     arguments = (*function.body.arguments, *buffers.values(), *sizes.values())
     body = without_dead_ops(Region(arguments, function.body.ops), set())
     return replace(function, body=body, starts_early=starts_early, notes=tuple(writer.notes))

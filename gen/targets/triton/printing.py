@@ -36,6 +36,8 @@ _FORMS = {
     **{f"arith.{name}": "conversion" for name in _CONVERSIONS},
     **dict.fromkeys(
         (
+            "tt.bitcast",
+            "tt.fp_to_fp",
             "tt.splat",
             "tt.broadcast",
             "tt.expand_dims",
@@ -123,8 +125,10 @@ def _literal(constant: Op) -> str:
             t for t in (f"{value:.{n}e}" for n in range(1, 17)) if _bits(float(t)) == _bits(value)
         )
         text = repr(float(text)) if 1e-4 <= abs(value) < 1e15 or not value else text
+    elif type.element == "f16":
+        text = f"0x{struct.pack('>e', value).hex().upper()}"
     else:
-        assert type.element == "f32", "only zero is ever a constant of a narrower float"
+        assert type.element == "f32", "the other narrow floats have only finite constants"
         text = f"0x{_bits(value):08X}"
     return f"dense<{text}>" if type.layout else text
 

@@ -10,9 +10,11 @@ from ....ir.dtypes import DType, Scalar
 from ....ir.expr import Expr
 from ....ir.kernel import Buffer
 from ....ir.layouts import Accumulator, Blocked, Layout, NvmmaShared, SharedLayout
+from ..fp8 import FP8_ELEMENTS
 
 # MLIR's integers have no sign, and a bool in memory is a byte.
 ELEMENTS = {dtype: dtype.value for dtype in DType} | {DType.BOOL: "i1", DType.U8: "i8"}
+ELEMENTS |= FP8_ELEMENTS
 STORED_ELEMENTS = ELEMENTS | {DType.BOOL: "i8"}
 DISTRIBUTED = Blocked | Accumulator  # The layouts that tiles are computed in.
 

@@ -24,7 +24,7 @@ from ....ir.kernel import (
 from ....ir.kernel_text import show_axis
 from ....ir.layouts import Blocked, Sliced
 from . import program
-from .architectures import Vendor
+from .architectures import Architecture
 from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
 from .indexing import Indexer
 from .layouts import Frames
@@ -38,7 +38,7 @@ class Scope:
     """What a section's code can see: the kernel's arguments, by their names in the plan."""
 
     writer: Writer
-    vendor: Vendor
+    architecture: Architecture
     buffers: Mapping[str, Value]
     sizes: Mapping[str, Value]
 
@@ -47,12 +47,18 @@ class SectionLowering:
     def __init__(self, section: Section, scope: Scope, frames: Frames) -> None:
         self._section = section
         self._writer = writer = scope.writer
-        self._arithmetic = Arithmetic(writer, scope.vendor)
+        self._arithmetic = Arithmetic(writer, scope.architecture)
         self._frames = frames
         self.indexer = indexer = Indexer(writer, scope.sizes)
         self._positions = Positions(section, indexer)
         self._memory = Memory(
-            writer, scope.vendor, indexer, frames, self._positions, scope.buffers, self._in_frame
+            writer,
+            scope.architecture.vendor,
+            indexer,
+            frames,
+            self._positions,
+            scope.buffers,
+            self._in_frame,
         )
         self._values: dict[str, Value] = {}
         self._cheap: dict[str, Constant | Index] = {}  # Made again in whichever frame is wanted.

@@ -21,7 +21,7 @@ class Memory:
     def __init__(self, name: str, array: Array, *, is_written: bool) -> None:
         flat = array.reshape(-1)
         self.name = name
-        self.data = flat.view(np.int8) if flat.itemsize == 1 else flat
+        self.data = flat.view(np.int8) if flat.dtype.kind in "bu" else flat
         self.written = None if is_written else np.zeros(flat.size, bool)
 
     def check_whole(self) -> None:

@@ -16,6 +16,8 @@ from ..program import ELEMENTS, Op, Type
 from .memory import Array, load, move
 
 NUMPY = {ELEMENTS[dtype]: dtype.numpy for dtype in DType if dtype is not DType.U8}
+NUMPY["i16"] = np.dtype(np.int16)
+_COARSE_BITS, _COARSE_STEP = 14, 32
 
 
 def _unsigned(x: Array) -> Array:
@@ -24,6 +26,15 @@ def _unsigned(x: Array) -> Array:
 
 def _fma(a: Array, b: Array, c: Array) -> Array:
     return a.astype(np.float64) * b + c
+
+
+def _coarse_dot(left: Array, right: Array, total: Array) -> Array:
+    """A model of NVIDIA's sums of fp8 products, which each instruction cuts to 14 bits."""
+    for start in range(0, left.shape[-1], _COARSE_STEP):
+        part = slice(start, start + _COARSE_STEP)
+        fraction, exponent = np.frexp(total + left[..., part] @ right[..., part, :])
+        total = np.ldexp(np.trunc(fraction * 2**_COARSE_BITS), exponent - _COARSE_BITS)
+    return total
 
 
 _ELEMENTWISE: dict[str, Callable[..., Array]] = {
@@ -38,7 +49,7 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     **dict.fromkeys(
         [
             *("arith.extf", "arith.truncf", "arith.extsi", "arith.trunci"),
-            *("arith.sitofp", "arith.fptosi", "ttg.convert_layout"),
+            *("arith.sitofp", "arith.fptosi", "tt.fp_to_fp", "ttg.convert_layout"),
             *("ttg.local_alloc", "ttg.local_load"),
         ],
         lambda x: x,  # The result's type does the rest.
@@ -51,6 +62,8 @@ _ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "arith.andi": np.bitwise_and,
     "arith.ori": np.bitwise_or,
     "arith.xori": np.bitwise_xor,
+    "arith.shli": np.left_shift,
+    "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b),
     "arith.select": np.where,
     "math.fma": _fma,
     "math.exp2": lambda x: np.exp2(x.astype(np.float64)),
@@ -68,7 +81,11 @@ def compute(op: Op, type: Type, args: list[Any]) -> Any:
             )
         case "tt.dot" | "ttng.warp_group_dot":
             left, right = (x.astype(np.float64) for x in args[:2])  # Exact for bytes too.
+            if attributes.get("coarse"):
+                return _coarse_dot(left, right, args[2])
             return (left @ right).astype(np.float64 if type.is_float else np.int64) + args[2]
+        case "tt.bitcast":
+            return args[0].view(NUMPY[type.element])
         case "tt.make_range":
             return np.arange(attributes["end"])[None]
         case "tt.expand_dims":
@@ -100,6 +117,9 @@ def compute(op: Op, type: Type, args: list[Any]) -> Any:
             return _RELATIONS[predicate[-2:]](*(map(_unsigned, args) if unsigned else args))
         case "tt.elementwise_inline_asm" if attributes["meaning"] == "round to bf16":
             return args[0].astype(DType.BF16.numpy)
+        case "tt.elementwise_inline_asm" if attributes["meaning"] == "saturate":
+            largest = DType.parse(NUMPY[type.element].name).largest
+            return args[0].clip(-largest, largest)
         case "tt.extern_elementwise" | "tt.elementwise_inline_asm":
             context = Context(np, TensorType(DType.F32, ()), {})
             wide = (x.astype(np.float64) for x in args)

@@ -36,6 +36,8 @@ REGISTERS = {1: (None, 255, 255), 2: (168, 232, 40), 3: (128, 160, 32)}
 _WORKING_REGISTERS = 44  # For addresses, counters and values in passing.
 _SPARE_BYTES = 2048  # For barriers, alignment and small exchanges.
 _MOST_STAGES = 6
+# The depth that a coarse instruction may sum by itself: in a loop, and where one tile has it all.
+_COARSE_DEPTH, _COARSE_WHOLE_DEPTH = 128, 256
 
 
 @dataclass(eq=False)
@@ -204,10 +206,15 @@ class Block:
             and all(
                 self.whole.axis[d.depth].tile >= self.instruction.depth for d in self.whole.dots
             )
+            and not (self.instruction.is_coarse and any(map(self._is_deep, self.whole.dots)))
             and rows.bit_count() == 1
             and self.shared_bytes <= self._architecture.shared_kilobytes * 1024
             and self._most_held(self.whole.body, set()) <= room
         )
+
+    def _is_deep(self, dot: Dot) -> bool:
+        depth = self.whole.axis[dot.depth]
+        return depth.tile > (_COARSE_WHOLE_DEPTH if depth.steps == 1 else _COARSE_DEPTH)
 
     def _most_held(self, body: Sequence[Op], live_after: set[Tile]) -> int:
         """The bytes of one group's tiles that wait in registers at a product or reduction."""
@@ -227,6 +234,8 @@ class Block:
                 continue
             if isinstance(op, Dot | Reduce):
                 held = live | ({op.left} if isinstance(op, Dot) else set())
+                if isinstance(op, Dot) and op.accumulator and self.instruction.is_coarse:
+                    held.add(op.accumulator)
                 most = max(most, sum(map(self._held_bytes, held)))
             if not isinstance(op, Store):
                 live.discard(op.result)

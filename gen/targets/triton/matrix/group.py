@@ -102,10 +102,23 @@ class Group(Walk):
         left, right = self._operand(op, 0, frame), self._operand(op, 1, frame)
         type = frame.type(ELEMENTS[op.result.dtype], frame.dims)
         start = self._spread(op.accumulator, frame, frame.dims) if op.accumulator else None
+        instruction, name = self._block.instruction, op.result.name
+        if wide := instruction.widens_to:
+            left, right = (
+                self._arithmetic.widen_fp8(x, op.left.dtype, wide) for x in (left, right)
+            )
+        self._start_product(op, left, right, None if instruction.is_coarse else start, type)
+        if start and instruction.is_coarse:
+            self._finish_products()
+            self._values[name] = writer.binary("arith.addf", start, self._values[name], name)
+
+    def _start_product(
+        self, op: Dot, left: Value, right: Value, start: Value | None, type: Type
+    ) -> None:
+        writer, name, coarse = self._writer, op.result.name, self._block.instruction.is_coarse
         args = [left, right, start or writer.constant(0, type)]
-        name = op.result.name
         if self._block.instruction.family != "wgmma":
-            self._values[name] = writer.op("tt.dot", type, *args, name=name)
+            self._values[name] = writer.op("tt.dot", type, *args, name=name, coarse=coarse)
             return
         # The compiler frees its own buffers once a product has started, so that must also end.
         own = [x for x, t in ((left, op.left), (right, op.right)) if t not in self._slots]
@@ -115,7 +128,9 @@ class Group(Walk):
         else:
             self._running.append(op.result)
         args.append(writer.constant(start is not None, Type("i1")))
-        self._values[name] = writer.op("ttng.warp_group_dot", type, *args, name=name, waits=waits)
+        self._values[name] = writer.op(
+            "ttng.warp_group_dot", type, *args, name=name, waits=waits, coarse=coarse
+        )
 
     def _operand(self, op: Dot, side: int, result: Frame) -> Value:
         writer, instruction = self._writer, self._block.instruction
