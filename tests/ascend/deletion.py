@@ -27,7 +27,9 @@ def _with_switches(text):
     switched = _SYNC.sub(switch, text)
     assert not open_flags
     assert switched.count("deleted_") == len(re.findall("PipeBarrier|SetFlag|WaitFlag", text))
-    return re.sub(r"__aicore__ void \w+\(", r"\g<0>int64_t deleted_, ", switched), lines
+    entry = r"(__aicore__ void \w+\()([^{]*\{)"
+    switched = re.sub(entry, r"\1int64_t which_, \2 deleted_ = which_;", switched)
+    return f"static long deleted_;\n{switched}", lines
 
 
 def spare_syncs(kernel, text, runs):

@@ -1,5 +1,7 @@
 """Every kind of op, type and access is right, and free of races, on the CPU model."""
 
+import json
+
 import numpy as np
 import pytest
 from ascend.graphs import TARGET, assert_matches, graph_of, plan_of, random_inputs, simulation_of
@@ -154,6 +156,16 @@ def test_one_kernel_serves_every_size(name):
     simulation = simulation_of(graph)
     for m, n in [(0, 5), (1, 1), (67, 129), (3, 9001), (700, 8)]:
         assert_matches(graph, random_inputs(graph, m=m, n=n), simulation)
+
+
+def test_independent_work_shares_a_launch_and_spreads_over_the_cores(tmp_path):
+    graph = graph_of("f32[70]; f16[900]; i32[7, 9]", lambda a, b, c: [a.exp(), -b, c.sum(1)])
+    plan = plan_of(graph)
+    assert [len(kernel.sections) for kernel in plan.kernels] == [3]
+    assert_matches(graph, random_inputs(graph))
+    TARGET.simulator(plan).time({}, tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert len({event["pid"] for event in events if event["ph"] == "X"}) == plan.kernels[0].blocks
 
 
 def test_nan_wins_maxima_and_fails_comparisons():

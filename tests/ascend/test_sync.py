@@ -311,7 +311,7 @@ def test_random_programs_are_free_of_races_in_the_model(programs):
     # One file compiles far sooner than many. Namespaces keep the helper functions apart.
     text = '#include "kernel_operator.h"\n' + "".join(
         f"namespace in_{p.name} {{\n{kernel_text(p)}}}\nusing in_{p.name}::{p.name};\n"
-        for p in programs
+        for p in map(s.KernelProgram.of, programs)
     )
     launches = [
         Launch(program.name, 1, ("source", "memory", m, n))

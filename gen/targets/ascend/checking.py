@@ -21,11 +21,9 @@ def check_kernel(name: str, file: str, text: str) -> list[Compiled]:
     if name not in find_kernels(text):
         raise CheckError(f"{file} does not define the kernel {name}")
     build_library({file: text})
-    positions = {home: position for position, home in _DECLARATION.findall(text)}
     reserved = Counter[Memory]()
-    for home, slots, size in _INIT_BUFFER.findall(text):
-        memory = _MEMORY_AT.get(positions.get(home, ""), Memory.UB)
-        reserved[memory] += int(slots or 1) * round_up(int(size), BLOCK_BYTES)
+    for stretch in re.split(r"\bTPipe\s+\w+;", text):
+        reserved |= _reserved(stretch)
     for memory, nbytes in reserved.items():
         if nbytes > memory.nbytes:
             raise CheckError(f"{file} reserves {nbytes} of {memory.name}'s {memory.nbytes} bytes")
@@ -34,6 +32,15 @@ def check_kernel(name: str, file: str, text: str) -> list[Compiled]:
         _compile_for_device(bisheng, file, text)
         tools.append("bisheng")
     return [Compiled(name, tool, as_resources(reserved)) for tool in tools]
+
+
+def _reserved(text: str) -> Counter[Memory]:
+    positions = {home: position for position, home in _DECLARATION.findall(text)}
+    reserved = Counter[Memory]()
+    for home, slots, size in _INIT_BUFFER.findall(text):
+        memory = _MEMORY_AT.get(positions.get(home, ""), Memory.UB)
+        reserved[memory] += int(slots or 1) * round_up(int(size), BLOCK_BYTES)
+    return reserved
 
 
 def _compile_for_device(bisheng: str, file: str, text: str) -> None:

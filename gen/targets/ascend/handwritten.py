@@ -10,6 +10,7 @@ from .program.statements import (
     CORE,
     CORES,
     Fractals,
+    KernelProgram,
     Matrix,
     Product,
     Program,
@@ -46,4 +47,4 @@ def source(program: Program) -> str:
         raise UnsupportedError(f"{program.name} needs {', '.join(memory_shares(placed))}")
     if buffers > MAX_BUFFERS:
         raise UnsupportedError(f"{program.name} needs {buffers} buffers; a core has {MAX_BUFFERS}")
-    return formatted({"kernel": kernel_text(synchronise(placed))})["kernel"]
+    return formatted({"kernel": kernel_text(KernelProgram.of(synchronise(placed)))})["kernel"]

@@ -17,18 +17,21 @@ from .lower import NATIVE_OPS, lowerings, recognise
 from .memory import has_room, place
 from .printing.formatting import formatted
 from .printing.host import host_files
-from .printing.kernel import describe, kernel_text
+from .printing.kernel import kernel_text
 from .printing.notes import notes
-from .program.statements import Program
+from .program.statements import KernelProgram
 from .sync import synchronise
 
 if TYPE_CHECKING:
     from ...bundle import Manifest
 
 
-def compile_kernel(kernel: Kernel) -> Program:
-    placed = (place(program) for program in lowerings(kernel))
-    return synchronise(next(program for program in placed if program.fits), drained=False)
+def compile_kernel(kernel: Kernel) -> KernelProgram:
+    parts = []
+    for number in range(len(kernel.sections)):
+        placed = next(p for p in map(place, lowerings(kernel, number)) if p.fits)
+        parts.append(synchronise(placed, drained=False))
+    return KernelProgram.of(*parts)
 
 
 @lru_cache(maxsize=4096)  # The partitioner prices the same section in many areas.
@@ -62,7 +65,7 @@ class AscendTarget:
             vector_bytes=0,
             power_of_two_tiles=False,
             inner_tile_multiple=8,
-            max_sections=1,
+            max_sections=64,
             bytes_per_us=1.6e6,
             launch_us=3.0,
             lane_ops_per_us=100_000.0,
@@ -97,7 +100,7 @@ class AscendTarget:
             for kernel, program in zip(plan.kernels, programs, strict=True)
         ]
         files = {
-            f"{kernel.name}.cpp": kernel_text(program, describe(kernel, program, self.arch))
+            f"{kernel.name}.cpp": kernel_text(program, kernel, self.arch)
             for kernel, program in zip(plan.kernels, programs, strict=True)
         }
         host = host_files(plan, programs, grids, list(files))

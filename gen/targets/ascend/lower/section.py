@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from .....ir import kernel as k
-from .....ir.expr import Expr, product
+from .....ir.expr import ZERO, Expr, product
 from ..hardware import IN_MEMORY
 from ..program.builder import ProgramBuilder
 from ..program.statements import CORE, CORES, Let, Program, names_used, rewrite, walk
@@ -21,11 +21,11 @@ from .workspace import Lanes, Value, Workspace
 NATIVE_OPS = arithmetic.POINTWISE_OPS
 
 
-def lowerings(kernel: k.Kernel) -> Iterator[Program]:
-    """The quickest first; a later one needs less memory."""
-    (section,) = kernel.sections
+def lowerings(kernel: k.Kernel, number: int = 0) -> Iterator[Program]:
+    """Of one section. The quickest comes first; a later one needs less memory."""
+    section = kernel.sections[number]
     if contraction := recognise(section):
-        with _blocks(kernel, []) as space:
+        with _blocks(kernel, number, []) as space:
             Multiplier(space, contraction).block()
         yield _without_unused_scalars(space.code.finish())
         return
@@ -34,15 +34,15 @@ def lowerings(kernel: k.Kernel) -> Iterator[Program]:
         hoisted, rest = split_invariant(section, Layouts(section), widened=widened)
         if hoisted not in tried:
             tried.append(hoisted)
-            with _blocks(kernel, hoisted) as space:
+            with _blocks(kernel, number, hoisted) as space:
                 _body(space, place_stores(rest), {})
             yield _without_unused_scalars(space.code.finish())
 
 
 @contextmanager
-def _blocks(kernel: k.Kernel, hoisted: Sequence[k.Op]) -> Iterator[Workspace]:
+def _blocks(kernel: k.Kernel, number: int, hoisted: Sequence[k.Op]) -> Iterator[Workspace]:
     """Starts a program with `hoisted`, and then loops over this core's blocks."""
-    (section,) = kernel.sections
+    section = kernel.sections[number]
     code = ProgramBuilder(kernel.name, kernel.sizes)
     memory = {
         buffer.name: code.global_tensor(
@@ -60,7 +60,10 @@ def _blocks(kernel: k.Kernel, hoisted: Sequence[k.Op]) -> Iterator[Workspace]:
         if not axis.is_ragged or (axis in fixed and names.isdisjoint(axis.extent.symbols)):
             space.count_valid(axis)
     _body(space, hoisted, {})
-    with code.loop("block", section.blocks, start=CORE, step=CORES) as block:
+    # Each later section takes the cores just below those of the one before.
+    shift = sum((earlier.blocks for earlier in kernel.sections[1 : number + 1]), ZERO)
+    first = (CORE + shift) % CORES if number else CORE
+    with code.loop("block", section.blocks, start=first, step=CORES) as block:
         _locate(space, grid, block)
         for axis in grid + fixed:
             if axis.name not in space.valid:

@@ -9,7 +9,7 @@ from .....ir.names import Namer
 from .....ir.plan import Plan, Requirement
 from ....render import render
 from ..hardware import MAX_GAP_BYTES, NPU_ARCH
-from ..program.statements import Instruction, Program, Runs, walk
+from ..program.statements import Instruction, KernelProgram, Runs, walk
 from .scalars import condition, expression
 
 _SCRATCH_ALIGNMENT = 512  # Copies are fastest from addresses aligned to this.
@@ -27,7 +27,10 @@ _SCALAR_TYPES = {
 
 
 def host_files(
-    plan: Plan, programs: Sequence[Program], grids: Sequence[Expr], kernel_files: Sequence[str]
+    plan: Plan,
+    programs: Sequence[KernelProgram],
+    grids: Sequence[Expr],
+    kernel_files: Sequence[str],
 ) -> dict[str, str]:
     sizes = [size.name for size in plan.sizes]
     passed = (*plan.inputs, *plan.constants, *plan.outputs)
@@ -76,8 +79,8 @@ def _schema(plan: Plan) -> str:
     return f"{plan.name}({inputs}) -> {outputs if len(plan.outputs) == 1 else f'({outputs})'}"
 
 
-def _copy_limits(program: Program) -> Iterator[Requirement]:
-    for statement in walk(program.body):
+def _copy_limits(program: KernelProgram) -> Iterator[Requirement]:
+    for statement in walk(statement for part in program.parts for statement in part.body):
         if isinstance(statement, Instruction) and isinstance(statement.shape, Runs):
             pitch = statement.shape.global_pitch * statement.target.element.size
             if pitch.constant is None:

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from ..program.statements import Barrier, Enqueue, For, Program, WaitFlag, walk
+from ..program.statements import Barrier, Enqueue, For, KernelProgram, WaitFlag, walk
 from .kernel import memory_shares
 
 
-def notes(program: Program) -> tuple[str, ...]:
+def notes(program: KernelProgram) -> tuple[str, ...]:
     """Syncs are counted as written, not as run."""
-    statements = list(walk(program.body))
+    statements = [statement for part in program.parts for statement in walk(part.body)]
     looped = {id(s) for loop in statements if isinstance(loop, For) for s in walk(loop.body)}
     counts: dict[str, Counter[str]] = {"before and after loops": Counter(), "in loops": Counter()}
     for statement in statements:
@@ -22,7 +22,11 @@ def notes(program: Program) -> tuple[str, ...]:
             case _:
                 continue
         counts["in loops" if id(statement) in looped else "before and after loops"][kind] += 1
-    queues = (f"{queue.name} ({queue.slots} x {queue.nbytes} bytes)" for queue in program.queues)
+    queues = (
+        f"{queue.name} ({queue.slots} x {queue.nbytes} bytes)"
+        for part in program.parts
+        for queue in part.queues
+    )
     return (
         f"runs on the {program.core.name.lower()} cores",
         *(f"uses {share}" for share in memory_shares(program)),

@@ -20,8 +20,6 @@ class OwnNames:
     """What printing adds to the names of a program."""
 
     pipe: str
-    blocks: str
-    stream: str
     flags: Mapping[s.Flag, str]
     counters: frozenset[str]
 
@@ -30,8 +28,7 @@ class OwnNames:
         names = Namer(program.names)
         flags = {f: names.identifier(f"{f.setter}_to_{f.waiter}") for f in program.flags}
         counters = frozenset(x.variable for x in s.walk(program.body) if isinstance(x, s.For))
-        pipe, blocks, stream = map(names.unique, ("pipe", "blocks", "stream"))
-        return OwnNames(pipe, blocks, stream, flags, counters)
+        return OwnNames(names.unique("pipe"), flags, counters)
 
 
 def event(flag: s.Flag) -> str:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import reduce
+from operator import or_
 
 from .....ir.expr import ONE, ZERO, Expr, ExprLike
 from ..hardware import BLOCK_BYTES, Core, Element, Memory, Pipe, round_up
@@ -266,6 +269,38 @@ class Program:
         from ..printing.statements import listing
 
         return listing(self)
+
+
+@dataclass(frozen=True)
+class KernelProgram:
+    """One launch. Its parts are independent, and each in turn has the whole of a core's memory."""
+
+    name: str
+    tensors: tuple[GlobalTensor, ...]
+    sizes: tuple[str, ...]
+    parts: tuple[Program, ...]
+
+    @staticmethod
+    def of(*parts: Program) -> KernelProgram:
+        """The parts have the same parameters. Of several, each keeps only those that it uses."""
+        first = parts[0]
+        if len(parts) > 1:
+            parts = tuple(_with_own_parameters(part, n) for n, part in enumerate(parts))
+        return KernelProgram(first.name, first.tensors, first.sizes, parts)
+
+    @property
+    def core(self) -> Core:
+        return self.parts[0].core
+
+    @property
+    def reserved(self) -> dict[Memory, int]:
+        return dict(reduce(or_, (Counter(part.reserved) for part in self.parts)))
+
+
+def _with_own_parameters(part: Program, number: int) -> Program:
+    used = set().union(*map(names_used, walk(part.body)))
+    tensors = tuple(tensor for tensor in part.tensors if tensor.name in used)
+    return Program(f"Part{number}", tensors, tuple(s for s in part.sizes if s in used), part.body)
 
 
 def blocks(statement: Statement) -> tuple[tuple[Statement, ...], ...]:
