@@ -12,6 +12,7 @@ from .terms import Substitution, reduced_axes
 
 # A shorter row gains less from wide accesses than it loses by taking a block to itself.
 _SHORTEST_PEELED_ROW = 256
+_ROWS_TOGETHER = 4
 
 
 def coalesce(nest: Nest) -> Nest:
@@ -62,6 +63,16 @@ def expose_vectors(nest: Nest, vector_bytes: int) -> Nest | None:
     vectors, start = nest.extent(axis).exact_div(lanes), nest.streams[0].access.offset - axis
     if vectors is None or vectors == 1 or start.divisor % lanes:
         return None
+    return _expose(nest, axis, vectors, lanes)
+
+
+def expose_rows(nest: Nest, axis: str) -> Nest | None:
+    """The same for a few rows of a column reduction, which then needs fewer accumulators."""
+    groups = nest.extent(axis).exact_div(_ROWS_TOGETHER)
+    return _expose(nest, axis, groups, _ROWS_TOGETHER) if groups and groups != 1 else None
+
+
+def _expose(nest: Nest, axis: str, vectors: Expr, lanes: int) -> Nest:
     outer = nest.pool.new_axis(vectors)
     inner = nest.pool.new_axis(Expr.of(lanes))
     change = Substitution({axis: Expr.of(outer) * lanes + inner}, {axis: (outer, inner)})

@@ -21,6 +21,7 @@ _LONE_BLOCK_PENALTY = 0.25  # A block that fills its core, with no loop, loads a
 _CACHED_SHARE = 0.15  # The cost of a byte from the cache, against one from memory.
 _CORE_CACHE_BYTES = 1 << 16  # Less than this stays in each core, and is free to read again.
 _CORE_BURST = 3  # A core alone can draw this many times its share of the bandwidth.
+_LOOP_BYTES_PER_LANE = 4  # Of registers, for addresses that last from trip to trip.
 _NARROW_ACCESS_OPS = 8  # Per lane, where an access cannot be a whole vector.
 
 
@@ -48,7 +49,7 @@ def estimate(section: Section, machine: Machine) -> Cost:
     lanes_per_core = machine.blocks_per_core * machine.tile_elements
     per_core = lanes_per_core // max(section.widest, machine.min_tile_elements)
     if machine.register_bytes:
-        per_core = min(per_core, machine.register_bytes // max(1, held_bytes(section)))
+        per_core = min(per_core, machine.register_bytes // max(1, _register_bytes(section)))
     resident = machine.cores * max(1, per_core)
 
     least = fresh = again = cached = work = 0.0
@@ -82,7 +83,11 @@ def estimate(section: Section, machine: Machine) -> Cost:
     work_us = blocks * work / (machine.cores * machine.lane_ops_per_us)
     shared_us = max(memory_us, work_us) + 0.1 * min(memory_us, work_us)
     idle = machine.cores / min(blocks, machine.cores)
-    waiting_us = max(1, blocks / resident) * sum(waits.values())
+    waves, wave_us = max(1, blocks / resident), sum(waits.values())
+    waiting_us = waves * wave_us
+    if _loops(section):  # A last wave that is nearly empty takes its time, and leaves memory idle.
+        waiting_us = math.ceil(waves) * wave_us
+        shared_us += max(0, wave_us - shared_us * (waves % 1 or 1) / waves) * (1 < waves < 4)
     return Cost(
         bytes=int(fresh + again),
         floor_us=least / machine.bytes_per_us,
@@ -90,6 +95,14 @@ def estimate(section: Section, machine: Machine) -> Cost:
         alone_us=max(memory_us * idle / _CORE_BURST, work_us * idle, waiting_us),
         block_us=shared_us / blocks,
     )
+
+
+def _loops(section: Section) -> bool:
+    return any(isinstance(op, Loop) for op in section.body)
+
+
+def _register_bytes(section: Section) -> int:
+    return held_bytes(section) + _LOOP_BYTES_PER_LANE * section.widest * _loops(section)
 
 
 def typical(size: Expr, section: Section) -> int:

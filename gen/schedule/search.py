@@ -15,7 +15,7 @@ from ...ir.names import Namer
 from ...ir.ops.contractions import Einsum
 from ...ir.ops.sources import Source
 from ...ir.ops.views import View
-from .contiguity import coalesce, expose_vectors, peel
+from .contiguity import coalesce, expose_rows, expose_vectors, peel
 from .cost import Cost, estimate, launch_time, typical
 from .machine import Machine, MatrixUnit
 from .matrix.cost import estimate_matrix
@@ -84,6 +84,13 @@ def side_by_side(schedules: Iterable[Schedule]) -> Schedule:
         tuple(tuple(part for parts in phase for part in parts) for phase in phases),
         tuple(buffer for schedule in schedules for buffer in schedule.scratch),
     )
+
+
+def _only_sums_columns(nest: Nest) -> bool:
+    """With just one stream, a thread must take more of it at a time to keep memory busy."""
+    largest, *others = (nest.elements(stream.axes) for stream in nest.streams)
+    is_columnar = all(mark.direction is Direction.Y for mark in nest.marks.values())
+    return is_columnar and largest > max(others, default=0)
 
 
 def _vector_us(nest: Nest, machine: Machine) -> float:
@@ -200,6 +207,8 @@ class Scheduler:
         options: list[Schedule] = []
         refusal = Refusal("no tile of it fits on the chip")
         vectored = cache(lambda: expose_vectors(nest, machine.vector_bytes))
+        groups_rows = machine.register_bytes and _only_sums_columns(nest)
+        grouped = cache(lambda axis: expose_rows(nest, axis) if groups_rows else None)
         tried = set()
 
         def attempt(grid: frozenset[str], budget: Budget) -> Cost | None:
@@ -209,6 +218,8 @@ class Scheduler:
             if any(nest.direction(axis) is not Direction.Y for axis in looped) and (
                 finer := vectored()
             ):
+                tiled, axes = finer, tile_axes(finer, machine, grid, budget)
+            elif looped and budget.walks_columns and (finer := grouped(looped[-1])):
                 tiled, axes = finer, tile_axes(finer, machine, grid, budget)
             if axes in tried:
                 return None
@@ -261,7 +272,7 @@ class Scheduler:
             free = -(-free // machine.min_tile_elements)  # Columns go several to a block.
         crowd = machine.cores * machine.blocks_per_core
         offered = set()
-        for blocks in (crowd,) if len(axes) > 1 else (crowd // 4, crowd // 2, crowd):
+        for blocks in (crowd,) if len(axes) > 1 else (crowd * n // 8 for n in (2, 4, 5, 6, 8)):
             blocks = min(max(blocks, machine.cores), sum(sizes) // machine.tile_elements)
             parts = min(blocks * max(sizes) // (sum(sizes) * free), nest.length(longest))
             if parts < 2:
@@ -278,5 +289,5 @@ class Scheduler:
         inside = nest.elements(a for a in nest.axes[nest.axes.index(axis) + 1 :] if a in span)
         share = max(1, nest.length(axis) // parts)
         unit = min(self.machine.tile_elements // inside, 1 << (share // 2).bit_length() >> 1)
-        unit = 1 << max(unit, 16 if inside == 1 else 1).bit_length() - 1
+        unit = 1 << max(unit, 16 if inside == 1 else min(4, share)).bit_length() - 1
         return nest.extent(axis).ceil_div(parts * unit) * unit

@@ -25,13 +25,14 @@ def estimate_matrix(section: Section, machine: Machine, unit: MatrixUnit) -> Cos
             rows, columns, depth = section.shape((op.row, op.column, op.depth))
             rate = unit.flops_per_us[op.left.dtype]
             # A narrow product spends its time reading the left operand.
-            busy = 2 * rows * max(columns, 32 + columns // 2) * depth / rate
+            busy = 2 * rows * max(columns + 2, 32 + columns // 2) * depth / rate
             matrix_us += trips * (busy + _TRIP_US)
             least_us += 2 * math.prod(map(lengths.__getitem__, {*axes, *op.left.axes})) / rate
         elif isinstance(op, Load | Store):
             itemsize = op.access.buffer.type.dtype.itemsize
-            present = (min(lengths[axis], section.axis[axis].tile) for axis in axes)
-            fed += trips * math.prod(present) * itemsize
+            # Padding takes longer to fill in than data takes to arrive.
+            present = math.prod(min(lengths[axis], section.axis[axis].tile) for axis in axes)
+            fed += trips * (2 * math.prod(section.shape(axes)) - present) * itemsize
             moved += typical(product(section.axis[a].extent for a in axes), section) * itemsize
         elif not isinstance(op, Constant | Fill):
             lanes += trips * math.prod(section.shape(axes))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from ....ir.dtypes import DType
-from ....ir.kernel import Pointwise
+from ....ir.kernel import Pointwise, Tile
 from ....ir.layouts import Accumulator, Blocked
 from . import fp8
 from .architectures import Architecture
@@ -75,13 +75,14 @@ class Arithmetic:
         self._writer = writer
         self._architecture = architecture
         self._vendor = architecture.vendor
+        self.become_integers: set[Tile] = set()  # Floats that are only rounded, and cast.
         self._unrounded: dict[Value, Value] = {}
 
     def lower(self, op: Pointwise, args: Sequence[Value], like: Type) -> Value:
         """`args` are in the layout of `like`, and may have sizes of 1 where it has not."""
         writer, name = self._writer, op.result.name
         if op.op == "div" and not op.approximate and op.operands[1].axes != op.result.axes:
-            return self._divide_by_shared(writer.spread(args[0], like), args[1], name)
+            return self._divide_by_shared(writer.spread(args[0], like), args[1], op.result)
         args = [writer.spread(arg, like) for arg in args]
         x = args[-1]
         match op.op:
@@ -147,7 +148,7 @@ class Arithmetic:
             "arith.divf", writer.constant(1, x.type), divisor, name
         )
 
-    def _divide_by_shared(self, x: Value, divisor: Value, name: str) -> Value:
+    def _divide_by_shared(self, x: Value, divisor: Value, result: Tile) -> Value:
         """Markstein's correction of x times the reciprocal, which many lanes then share."""
         writer, small = self._writer, divisor.type
         # The reciprocal of a tiny divisor would overflow, so both sides are scaled up.
@@ -157,9 +158,14 @@ class Arithmetic:
         x, divisor = (writer.binary("arith.mulf", value, scale) for value in (x, divisor))
         inverse = writer.binary(FLOAT_OPS["div"], writer.constant(1, small), divisor)
         rough = writer.binary("arith.mulf", x, inverse)
-        negated = writer.spread(writer.binary("arith.mulf", divisor, -1), x.type)
-        remainder = writer.op("math.fma", x.type, rough, negated, x)
+        negated, name = writer.binary("arith.mulf", divisor, -1), result.name
+        if result in self.become_integers:
+            is_huge = writer.compare("oeq", inverse, 0)
+            negated = writer.op("arith.select", small, is_huge, inverse, negated)
+        remainder = writer.op("math.fma", x.type, rough, writer.spread(negated, x.type), x)
         exact = writer.op("math.fma", x.type, remainder, writer.spread(inverse, x.type), rough)
+        if result in self.become_integers:  # An integer has no infinity, and one zero.
+            return exact
         # Infinities and zeros spoil the correction, and need none.
         return writer.op(
             "arith.select", x.type, writer.compare("one", exact, 0), exact, rough, name=name

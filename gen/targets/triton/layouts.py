@@ -58,6 +58,13 @@ def _exchanged_axes(section: Section) -> set[str]:
     }
 
 
+def _folds_rows(section: Section) -> bool:
+    """Whether each trip of a loop reduces a few rows, and not the elements of a vector."""
+    exchanged = _exchanged_axes(section)
+    has_loop = any(isinstance(op, Loop) for op in section.body)
+    return has_loop and bool(exchanged) and _spans(section)[0][-1] not in exchanged
+
+
 def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int:
     section = max(sections, key=lambda section: section.widest)
     lanes, elements = section.widest, _THREAD_ELEMENTS
@@ -65,6 +72,8 @@ def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int
         elements //= 2  # With so few blocks, only latency counts.
     elif _lanes(section, list(_exchanged_axes(section))) > elements * architecture.warp_size:
         elements *= 2  # Fewer warps have less to exchange.
+    elif _folds_rows(section):
+        elements *= 2  # Each thread then has a whole vector of each row.
     threads = min(max(lanes // elements, min(lanes // 8, 64)), _MOST_THREADS)
     return max(1, threads // architecture.warp_size)
 
@@ -220,6 +229,7 @@ def coalesced(
         dealt[order[-1]] *= count  # Any left over hold copies.
         return tuple(dealt)
 
-    threads = deal(lanes, order)
-    # A row that one warp holds is reduced by shuffles alone, with no barrier.
-    return Blocked(tuple(box), threads, deal(warps, sorted(order, key=reduced.__getitem__)), order)
+    # A row that one warp holds is reduced by shuffles alone, and one that a thread holds by none.
+    reduced_last = sorted(order, key=reduced.__getitem__)
+    threads = deal(lanes, order if reduced[first] else reduced_last)
+    return Blocked(tuple(box), threads, deal(warps, reduced_last), order)

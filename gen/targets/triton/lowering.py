@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ....ir.kernel import Kernel
+from ....ir.kernel import Kernel, Load, walk
 from ....ir.plan import Plan
+from ...schedule.nest import estimate_size
 from .architectures import Architecture
 from .layouts import Layouts, choose_warps
 from .matrix.kernel import lower_matrix_kernel
@@ -51,8 +52,10 @@ def _lower_kernel(
 def _lower_streams(kernel: Kernel, scope: Scope, architecture: Architecture) -> Function:
     writer, warps = scope.writer, choose_warps(kernel.sections, architecture)
     block = writer.op("tt.get_program_id", _I32, name="block")
+    transient = _transient_loads(kernel, architecture)
     for section in kernel.sections:
         lowering = SectionLowering(section, scope, Layouts(section, warps, architecture.warp_size))
+        lowering.memory.transient = transient
         if len(kernel.sections) == 1:
             lowering.lower(block)
             continue
@@ -66,6 +69,22 @@ def _lower_streams(kernel: Kernel, scope: Scope, architecture: Architecture) -> 
         if section is not kernel.sections[-1]:
             block = writer.binary("arith.subi", block, count, "block")
     return Function(kernel.name, warps, Region((), tuple(writer.ops)))
+
+
+def _transient_loads(kernel: Kernel, architecture: Architecture) -> set[Load]:
+    """A kernel that only reads, and more than the cache holds, need not evict what is there."""
+    read, written = (
+        sum(estimate_size(buffer.type.nbytes) for buffer in buffers)
+        for buffers in (kernel.reads, kernel.writes)
+    )
+    if read < max(architecture.cache_megabytes << 20, 16 * written):
+        return set()
+    return {
+        op
+        for section in kernel.sections
+        for op in walk(section.body)
+        if isinstance(op, Load) and len(op.result.axes) == len(section.axes)
+    }
 
 
 def _signal(writer: Writer, instruction: str, comment: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -78,6 +78,7 @@ class Memory:
         self._kept: set[Access] = set()  # What was loaded to stay in the cache for a second pass.
         self._waiting: set[Store] = set()
         self.pads_with_zeros = False
+        self.transient: Container[Load] = ()  # What should not displace anything in the cache.
 
     def load(self, op: Load, frame: Frame, only_if: Sequence[Expr] = ()) -> dict[str, Value]:
         """The op's tile, and those of any loads that are joined with it."""
@@ -100,7 +101,7 @@ class Memory:
         if not op.last_use:
             self._kept.add(op.access)
             return "evict_last"
-        return "evict_first" if op.access in self._kept else ""
+        return "evict_first" if op.access in self._kept or op in self.transient else ""
 
     def store(self, op: Store) -> None:
         """Stores that are joined are written when the last of them is reached."""

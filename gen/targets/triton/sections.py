@@ -20,9 +20,11 @@ from ....ir.kernel import (
     Store,
     Tile,
     operands,
+    walk,
 )
 from ....ir.kernel_text import show_axis
 from ....ir.layouts import Blocked, Sliced
+from ....ir.ops.pointwise import ROUNDINGS
 from . import program
 from .architectures import Architecture
 from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
@@ -48,17 +50,12 @@ class SectionLowering:
         self._section = section
         self._writer = writer = scope.writer
         self._arithmetic = Arithmetic(writer, scope.architecture)
+        self._arithmetic.become_integers = _become_integers(section)
         self._frames = frames
         self.indexer = indexer = Indexer(writer, scope.sizes)
         self._positions = Positions(section, indexer)
-        self._memory = Memory(
-            writer,
-            scope.architecture.vendor,
-            indexer,
-            frames,
-            self._positions,
-            scope.buffers,
-            self._in_frame,
+        self.memory = Memory(
+            writer, scope.architecture.vendor, indexer, frames, self._positions, scope.buffers, self._in_frame
         )
         self._values: dict[str, Value] = {}
         self._cheap: dict[str, Constant | Index] = {}  # Made again in whichever frame is wanted.
@@ -113,11 +110,11 @@ class SectionLowering:
         if isinstance(op, Loop):
             self._loop(op)
         elif isinstance(op, Store):
-            self._memory.store(op)
+            self.memory.store(op)
         elif op.result.name in self._values:
             pass  # It came with another load, or from the trip before.
         elif isinstance(op, Load):
-            self._values |= self._memory.load(op, self._frames.home(op.result))
+            self._values |= self.memory.load(op, self._frames.home(op.result))
         elif isinstance(op, Reduce):
             self._values[op.result.name] = self._reduce(op)
         else:
@@ -224,7 +221,7 @@ class SectionLowering:
             loaded: dict[str, Value] = {}
             for op in early:
                 if op.result.name not in loaded:
-                    loaded |= self._memory.load(op, home(op.result), [stop - 1 - trip])
+                    loaded |= self.memory.load(op, home(op.result), [stop - 1 - trip])
             return loaded
 
         # Carried as they were loaded, 16-bit elements would each be repacked on every trip.
@@ -262,6 +259,17 @@ class SectionLowering:
         results = writer.loop(f"{loop.axis}.trip", bounds, initial, body, names)
         self._values |= {renamed.get(name, name): value for name, value in results.items()}
         self._source = ""
+
+
+def _become_integers(section: Section) -> set[Tile]:
+    found: dict[Tile, bool] = {}
+    for op in reversed(list(walk(section.body))):
+        ends = isinstance(op, Pointwise) and (
+            op.result.dtype.is_integer if op.op == "cast" else op.op in ROUNDINGS and found.get(op.result)
+        )
+        for tile in operands(op):
+            found[tile] = found.get(tile, True) and bool(ends)
+    return {tile for tile, only in found.items() if only}
 
 
 def is_direct_load(op: Op) -> bool:

@@ -24,9 +24,11 @@ from .....ir.kernel import (
     operands,
     walk,
 )
+from .....ir.layouts import Blocked
 from ..architectures import Architecture
-from ..layouts import vector_length
+from ..layouts import VECTOR_BYTES, vector_length
 from ..sections import is_direct_load, is_innermost
+from .cores import COARSE_DEPTH
 from .frames import MatrixFrames
 from .windows import Window, find_window
 
@@ -34,10 +36,11 @@ GROUP_WARPS = 4
 # For each count of computing groups: a thread's registers at launch, in a group, and in the loader.
 REGISTERS = {1: (None, 255, 255), 2: (168, 232, 40), 3: (128, 160, 32)}
 _WORKING_REGISTERS = 44  # For addresses, counters and values in passing.
+_COPIED_REGISTERS = 80  # More for WMMA, where each half of a warp holds all of an operand.
+_MOST_FMA_READS = 512  # Of one thread in one product. With more, ptxas spills nearly all of them.
 _SPARE_BYTES = 2048  # For barriers, alignment and small exchanges.
 _MOST_STAGES = 6
-# The depth that a coarse instruction may sum by itself: in a loop, and where one tile has it all.
-_COARSE_DEPTH, _COARSE_WHOLE_DEPTH = 128, 256
+_FEW_TRIPS = 16
 
 
 @dataclass(eq=False)
@@ -190,31 +193,58 @@ class Block:
         outer = [ring for ring in self.rings if ring not in inner]
         for ring in inner:
             ring.stages = 2
-        wishes = [*inner, *outer, *inner * (_MOST_STAGES - 3)]
+        # With few trips to a tile, waiting for the next tile's loads costs the most.
+        trips = (self.whole.axis[ring.loop.axis].steps.constant for ring in inner if ring.loop)
+        is_short = all(count and count <= _FEW_TRIPS for count in trips)
+        wishes = [*outer, *inner] if is_short else [*inner, *outer]
+        wishes += inner * (_MOST_STAGES - 3)
         for ring in wishes if self.windows else inner:
             ring.stages += 1
             if self.shared_bytes > self._architecture.shared_kilobytes * 1024:
                 ring.stages -= 1
 
+    @cached_property
+    def _spare_register_bytes(self) -> int:
+        working = _WORKING_REGISTERS + _COPIED_REGISTERS * (self.instruction.family == "wmma")
+        room = (REGISTERS[self.groups][1] - working) * 4 * self.threads
+        return room - self._most_held(self.whole.body, set())
+
+    @cached_property
+    def loads_vectors_early(self) -> bool:
+        """Whether there is room to hold them during a product. Every four threads have a copy."""
+        loads = (op for op in self._ops if isinstance(op, Load) and not self.frames.is_matrix(op))
+        columns = (self.bytes_of(op) for op in loads if self.row.name not in op.result.axes)
+        return sum(columns) * self.threads // 4 <= self._spare_register_bytes
+
     @property
     def fits(self) -> bool:
         instructions = self._architecture.matrix.instructions
         rows = self.section.axis[self.row.name].tile
-        room = (REGISTERS[self.groups][1] - _WORKING_REGISTERS) * 4 * self.threads
         return (
             all(instructions[dot.left.dtype] == self.instruction for dot in self.whole.dots)
             and all(
                 self.whole.axis[d.depth].tile >= self.instruction.depth for d in self.whole.dots
             )
             and not (self.instruction.is_coarse and any(map(self._is_deep, self.whole.dots)))
+            and all(self._fma_reads(dot) <= _MOST_FMA_READS for dot in self.whole.dots)
             and rows.bit_count() == 1
             and self.shared_bytes <= self._architecture.shared_kilobytes * 1024
-            and self._most_held(self.whole.body, set()) <= room
+            and self._spare_register_bytes >= 0
         )
 
     def _is_deep(self, dot: Dot) -> bool:
-        depth = self.whole.axis[dot.depth]
-        return depth.tile > (_COARSE_WHOLE_DEPTH if depth.steps == 1 else _COARSE_DEPTH)
+        """For a coarse sum. Triton splits a deep wgmma, but serially, with a third accumulator."""
+        depth, columns = self.whole.axis[dot.depth], self.whole.axis[dot.column].tile
+        if self.instruction.family == "wgmma" and columns <= 64:
+            return False
+        return depth.tile > COARSE_DEPTH * (2 if depth.steps == 1 else 1)
+
+    def _fma_reads(self, dot: Dot) -> int:
+        frame = self.frames.accumulator(dot.column)
+        if not isinstance(layout := frame.layout, Blocked):
+            return 0
+        sides = zip(frame.tiles, layout.threads_per_warp, layout.warps, strict=True)
+        return self.whole.axis[dot.depth].tile * sum(n // (t * w) for n, t, w in sides)
 
     def _most_held(self, body: Sequence[Op], live_after: set[Tile]) -> int:
         """The bytes of one group's tiles that wait in registers at a product or reduction."""
@@ -251,7 +281,8 @@ class Block:
             vector_length(load.access, a, self.whole.axis[a].extent) for a in load.result.axes
         )
         lanes = math.prod(self.section.shape(load.result.axes))
-        return lanes // run * (max(4, run * load.result.dtype.itemsize) + 4)
+        size = run * load.result.dtype.itemsize
+        return lanes // run * (max(4, size) + (4 if size == VECTOR_BYTES else 12))
 
 
 def _without_zero_fills(body: Sequence[Op], made: dict[Tile, Op]) -> tuple[Op, ...]:

@@ -12,6 +12,7 @@ from ..memory import stored_type
 from ..program import ELEMENTS, Frame, Kind, Type, Value
 from ..sections import Scope, is_direct_load
 from .block import Ring
+from .cores import COARSE_DEPTH
 from .frames import own_frame
 from .shared import I32, Shared, dims_in_memory, for_tensor_cores, swizzled
 from .walking import Walk
@@ -33,6 +34,9 @@ class Group(Walk):
     def _goes_first(self, op: Op) -> bool:
         return isinstance(op, Load) and is_direct_load(op) and not self._block.frames.is_matrix(op)
 
+    def _is_eager(self, op: Op) -> bool:
+        return is_direct_load(op) and (self._block.loads_vectors_early or not self._goes_first(op))
+
     def _prefetched(self, loop: Loop) -> dict[Load, Pointwise | None]:
         return dict.fromkeys(self._block.prefetched(loop))
 
@@ -52,7 +56,7 @@ class Group(Walk):
             self._await(op)
         elif isinstance(op, Store) and op in block.windows:
             self._store_box(op)
-        elif isinstance(op, Loop | Store) or op.result not in self._deferred or is_direct_load(op):
+        elif isinstance(op, Loop | Store) or op.result not in self._deferred or self._is_eager(op):
             super()._step(op)
         self._spent += (ring for ring in self._shared.empty if ring.last_user is op)
         if not self._running:
@@ -77,7 +81,7 @@ class Group(Walk):
             return self._compute(op, frame)
         home = self._frames.home(tile)
         if op and (tile.name not in self._values or (home != frame and len(frame.dims) == 1)):
-            return self._memory.load(op, frame)[tile.name]
+            return self.memory.load(op, frame)[tile.name]
         value = self._values[tile.name]
         if len(home.dims) == 2 and home.dims != frame.dims:
             value = self._transposed(value)
@@ -99,14 +103,14 @@ class Group(Walk):
 
     def _multiply(self, op: Dot) -> None:
         writer, frame = self._writer, self._block.frames.accumulator(op.column)
-        left, right = self._operand(op, 0, frame), self._operand(op, 1, frame)
+        # A barrier follows each tile that is staged. What was read before it would fill registers.
+        right, left = self._operand(op, 1), self._operand(op, 0)
+        left, right = (self._fragments(x, side, frame) for side, x in enumerate((left, right)))
         type = frame.type(ELEMENTS[op.result.dtype], frame.dims)
         start = self._spread(op.accumulator, frame, frame.dims) if op.accumulator else None
         instruction, name = self._block.instruction, op.result.name
         if wide := instruction.widens_to:
-            left, right = (
-                self._arithmetic.widen_fp8(x, op.left.dtype, wide) for x in (left, right)
-            )
+            left, right = (self._arithmetic.widen_fp8(x, op.left.dtype, wide) for x in (left, right))
         self._start_product(op, left, right, None if instruction.is_coarse else start, type)
         if start and instruction.is_coarse:
             self._finish_products()
@@ -115,7 +119,8 @@ class Group(Walk):
     def _start_product(
         self, op: Dot, left: Value, right: Value, start: Value | None, type: Type
     ) -> None:
-        writer, name, coarse = self._writer, op.result.name, self._block.instruction.is_coarse
+        writer, name = self._writer, op.result.name
+        coarse = COARSE_DEPTH if self._block.instruction.is_coarse else 0
         args = [left, right, start or writer.constant(0, type)]
         if self._block.instruction.family != "wgmma":
             self._values[name] = writer.op("tt.dot", type, *args, name=name, coarse=coarse)
@@ -128,24 +133,27 @@ class Group(Walk):
         else:
             self._running.append(op.result)
         args.append(writer.constant(start is not None, Type("i1")))
-        self._values[name] = writer.op(
-            "ttng.warp_group_dot", type, *args, name=name, waits=waits, coarse=coarse
-        )
+        self._values[name] = writer.op("ttng.warp_group_dot", type, *args, name=name, waits=waits, coarse=coarse)
 
-    def _operand(self, op: Dot, side: int, result: Frame) -> Value:
-        writer, instruction = self._writer, self._block.instruction
+    def _operand(self, op: Dot, side: int) -> Value:
+        """In shared memory, unless it is a left operand that is laid out as a result."""
         tile, dims = [(op.left, (op.row, op.depth)), (op.right, (op.depth, op.column))][side]
-        layout = DotOperand(side, result.layout, instruction.depth_per_thread)
-        type = Type(ELEMENTS[tile.dtype], self._section.shape(dims), layout)
         if tile in self._slots:
-            view = self._shared.matrix(*self._slots[tile], dims)
-        elif side == 0 and not isinstance(self._frames.home(tile).layout, Blocked):
-            return self._converted(self._spread(tile, self._frames.home(tile), dims), type)
-        else:
-            view = writer.once((tile, dims), lambda: self._staged(tile, dims, dims.index(op.depth)))
+            return self._shared.matrix(*self._slots[tile], dims)
+        if side == 0 and not isinstance(self._frames.home(tile).layout, Blocked):
+            return self._spread(tile, self._frames.home(tile), dims)
+        return self._writer.once((tile, dims), lambda: self._staged(tile, dims, 1 - side))
+
+    def _fragments(self, operand: Value, side: int, result: Frame) -> Value:
+        """An operand where the instruction reads it."""
+        instruction = self._block.instruction
+        layout = DotOperand(side, result.layout, instruction.depth_per_thread)
+        type = Type(operand.type.element, operand.type.shape, layout)
+        if operand.type.kind is not Kind.SHARED:
+            return self._converted(operand, type)
         if instruction.family == "wgmma":
-            return view
-        return writer.op("ttg.local_load", type, view, name=f"{tile.name}.operand")
+            return operand
+        return self._writer.op("ttg.local_load", type, operand, name=f"{operand.name}.operand")
 
     def _staged(self, tile: Tile, dims: tuple[str, str], depth: int) -> Value:
         """A tile in registers, put in shared memory."""
@@ -194,7 +202,7 @@ class Group(Walk):
     def _store_box(self, op: Store) -> None:
         writer, shared = self._writer, self._shared
         frame = self._block.frames.natural(op.axes)
-        value = self._memory.stored(op, frame)
+        value = self.memory.stored(op, frame)
         writer.stem = op.access.buffer.name
         slot = shared.slot(op, writer.constant(0, I32), self._group)
         writer.effect("ttng.async_tma_store_wait")
@@ -234,7 +242,7 @@ class Group(Walk):
         for op in ring.loads:
             frame = self._block.frames.coalesced(op, dims_in_memory(self._block, op))
             exists = [self._trips(loop)[1] - 1 - trip]
-            pointers, mask = self._memory.address(op, frame, stored_type(op, frame), exists)
+            pointers, mask = self.memory.address(op, frame, stored_type(op, frame), exists)
             slot = shared.slot(op, position, 0)
             self._writer.effect("ttg.async_copy_global_to_local", pointers, slot, *mask)
         self._writer.effect("ttg.async_commit_group")

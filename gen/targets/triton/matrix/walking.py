@@ -27,7 +27,7 @@ class Walk(SectionLowering):
         self._shared = shared
         self._group = group
         self._tiles: dict[str, Expr] = {}  # Of the whole block, along each grid axis.
-        self._memory.pads_with_zeros = True
+        self.memory.pads_with_zeros = True
         self._positions.ragged = {axis.name for axis in block.whole.axes if axis.is_ragged}
 
     def lower(self, block: Value) -> None:
