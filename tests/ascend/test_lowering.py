@@ -121,6 +121,7 @@ CASES = {
         for t, axes in [("f32", (0, 1, 2, (0, 2), None)), ("i32", (0, 2)), ("i64", (1, 2))]
         for axis in axes
     },
+    "integer maxima": ("i32[40, 150]", lambda x: [x.max(1), x.cast("f32").argmin(1)]),
     "products": ("f32[5, 21]", lambda x: [x.prod(0), x.prod(1)]),
     "bool reductions": ("bool[9, 4]", lambda x: [x.any(1), x.all(0), x.sum()]),
     "argmax": ("f32[9, 300]", lambda x: [x.argmax(1), x.argmin(0)]),
@@ -185,6 +186,13 @@ def test_no_divisor_traps(dtype):
     assert rest.tolist() == [0, 0, -1]
 
 
+def test_sums_of_i32_are_exact_in_i64():
+    graph = graph_of("i32[3, 5001]", lambda x: x.sum(1))
+    rows = np.array([[2**31 - 1], [-(2**31)], [-65537]], np.int32).repeat(5001, 1)
+    assert_matches(graph, [rows])
+    assert "ShiftRight" in TARGET.emit(plan_of(graph)).kernels[0].text
+
+
 def test_an_index_outside_its_table_touches_no_other_memory():
     graph = graph_of("f32[10, 8]; i64[4]", lambda table, rows: table.take(rows))
     table = np.arange(80, dtype=np.float32).reshape(10, 8)
@@ -193,7 +201,16 @@ def test_an_index_outside_its_table_touches_no_other_memory():
 
 @pytest.mark.parametrize(
     "name",
-    ["float comparisons", "i32 comparisons", "broadcasts", "many short rows", "transposed f32"],
+    [
+        "float comparisons",
+        "i32 comparisons",
+        "broadcasts",
+        "many short rows",
+        "transposed f32",
+        "transposed i8",
+        "integer maxima",
+        "products",
+    ],
 )
 def test_the_vector_unit_does_the_work(name):
     types, make = CASES[name]

@@ -80,6 +80,8 @@ def fill(space: Workspace, op: k.Fill) -> Value:
     if not ragged:
         return operand
     name, element = op.result.name, ON_CHIP[op.result.dtype]
+    if operand.element is padding.element is Element.INT32:
+        element = Element.INT32  # An i64 that surely fits stays on the vector unit.
     layout = space.layouts.of([*operand.layout.axes, *padding.layout.axes, *op.along])
     result = space.new(name, layout, element)
     copy(space, result, operand)

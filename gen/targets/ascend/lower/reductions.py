@@ -8,8 +8,9 @@ from .....ir.expr import ZERO, Expr
 from ..hardware import Element, round_up
 from ..program.values import Apply, Number, Read, View
 from .arithmetic import BINARY
-from .forms import as_lanes
+from .forms import as_lanes, scalar_at
 from .layout import BLOCK_LANES, LANES, ON_CHIP, dense_strides
+from .transfers import reorder
 from .vector import Strided, accumulate_strips, lanewise, reduce_rows
 from .workspace import Bits, Lanes, Value, Workspace
 
@@ -33,12 +34,39 @@ def reduce(space: Workspace, op: k.Reduce) -> Value:
     layout, kept = space.layouts.of(op.operand.axes), space.layouts.of(op.result.axes)
     if layout == kept:
         return value
+    if (op.combiner, element, value.element) == ("sum", Element.INT64, Element.INT32):
+        return _sum_in_halves(space, op, as_lanes(space, value, layout, Element.INT32, name))
     operand = as_lanes(space, value, layout, element, f"{name}_operand")
-    result = space.new(name, kept, element)
-    result_strides = tuple(kept.strides.get(axis, 0) for axis in layout.axes)
     is_shared = isinstance(value, Bits) or (
         operand is value and not space.is_disposable(op.operand)
     )
+    return _combine(space, op, operand, is_shared=is_shared)
+
+
+def _sum_in_halves(space: Workspace, op: k.Reduce, operand: Lanes) -> Lanes:
+    """The i64 sum of int32_t lanes. No tile is so long that a sum of 16 bits each overflows."""
+    code, name, count = space.code, op.result.name, operand.layout.lanes
+    high, low = (
+        space.new(f"{name}_{half}", operand.layout, Element.INT32) for half in ("high", "low")
+    )
+    code.call("ShiftRight", high.view, operand.view, 16, over=count)
+    code.call("ShiftLeft", low.view, operand.view, 16, over=count)
+    unsigned = low.view.reinterpret(Element.UINT32)
+    code.call("ShiftRight", unsigned, unsigned, 16, over=count)
+    sums = [_combine(space, op, half, is_shared=False) for half in (high, low)]
+    result = space.new(name, sums[0].layout, Element.INT64)
+    with space.each_lane(space.whole(result.layout.axes)) as lanes:
+        upper, lower = (scalar_at(half, lanes) for half in sums)
+        upper = Apply("mul", Element.INT64, (upper, Number(1 << 16, Element.INT64)))
+        total = Apply("add", Element.INT64, (upper, lower))
+        code.set(result.view[result.layout.offset(lanes)], total)
+    return result
+
+
+def _combine(space: Workspace, op: k.Reduce, operand: Lanes, *, is_shared: bool) -> Lanes:
+    layout, kept, element = operand.layout, space.layouts.of(op.result.axes), operand.element
+    result = space.new(op.result.name, kept, element)
+    result_strides = tuple(kept.strides.get(axis, 0) for axis in layout.axes)
     partial = _Partial(operand.view, layout.shape, tuple(layout.strides.values()), is_shared)
     if element is Element.INT64:
         _lane_by_lane(space, op, result, layout.axes, partial)
@@ -61,7 +89,8 @@ def reduce(space: Workspace, op: k.Reduce) -> Value:
         )
         reduce_rows(space.code, _ROW_REDUCTIONS[op.combiner], partial.shape, target, source)
     else:
-        _lane_by_lane(space, op, result, layout.axes, _fold(space, op, partial, last, BLOCK_LANES))
+        finish = _across_rows if kept.axes else _lane_by_lane
+        finish(space, op, result, layout.axes, _fold(space, op, partial, last, BLOCK_LANES))
     return result
 
 
@@ -117,6 +146,19 @@ def _totals_to_accumulate(partial: _Partial) -> int:
 
 def _resized(shape: tuple[int, ...], dim: int, size: int) -> tuple[int, ...]:
     return *shape[:dim], size, *shape[dim + 1 :]
+
+
+def _across_rows(
+    space: Workspace, op: k.Reduce, result: Lanes, axes: tuple[str, ...], partial: _Partial
+) -> None:
+    """No instruction combines the lanes of a block, so Gather lines up each lane of every row."""
+    count, kept = partial.shape[-1], result.layout
+    lined = space.code.temporary(f"{result.name}_lined", result.element, count * kept.capacity)
+    strides = dict(zip(axes, partial.strides, strict=True))
+    with space.code.loop("lane", count) as lane:
+        reorder(space, Lanes(lined[lane * kept.capacity], kept), partial.view, strides, lane)
+    rows = _Partial(lined, (count, kept.lanes), (kept.capacity, 1))
+    _fold(space, op, rows, 0, 1, Strided(result.view, (0, 1)))
 
 
 def _lane_by_lane(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from .....ir import kernel as k
 from .....ir.expr import ZERO, Expr
 from ..hardware import IN_MEMORY, Element, round_up
-from ..program.values import Read, View
+from ..program.values import LocalTensor, Read, View
 from .forms import as_lanes, converted, scalar_at
 from .layout import ON_CHIP, Layout, moved_axes
 from .positions import linear_tile
@@ -37,7 +37,7 @@ def load(space: Workspace, op: k.Load) -> Value:
         staged = _room(space, f"{name}_as_stored", stored, layout, strides)
         with window.copies(staged, staging, steps[run]) as (local, memory, runs):
             space.code.load(local, memory, runs)
-        _reorder(space, result, staged, strides)
+        reorder(space, result, staged, strides)
     else:
         with window.places(layout.axes) as (memory, lanes):
             space.code.set(result.view[layout.offset(lanes)], Read(memory))
@@ -62,7 +62,7 @@ def store(space: Workspace, op: k.Store) -> None:
             return
         if run and run != layout.axes[-1]:
             staged = space.new(f"{name}_as_stored", _memory_order(layout, run, 1, stored), stored)
-            _reorder(space, staged, value.view, layout.strides)
+            reorder(space, staged, value.view, layout.strides)
             value = staged
         with window.copies(value.view, value.layout) as (local, memory, runs):
             space.code.store(memory, local, runs)
@@ -85,13 +85,24 @@ def _room(
     return space.code.temporary(name, element, round_up(length, element.per_block))
 
 
-def _reorder(space: Workspace, target: Lanes, source: View, strides: Mapping[str, int]) -> None:
-    """Fills `target` from a tensor whose lanes lie at `strides`."""
+def reorder(
+    space: Workspace, target: Lanes, source: View, strides: Mapping[str, int], skip: Expr = ZERO
+) -> None:
+    """Fills `target` from a tensor whose lanes lie at `strides`, after `skip` elements."""
     layout, size = target.layout, target.element.size
     *outer, last = layout.axes
-    if size not in (2, 4):  # Gather has no other widths.
+    if size == 1:  # Gather takes 16 and 32 bits, and a half holds any byte.
+        assert isinstance(source.tensor, LocalTensor)
+        length = source.tensor.length
+        halves = space.code.temporary(f"{source.tensor.name}_half", Element.HALF, length)
+        space.code.call("Cast", halves, source, over=length, mode="CAST_NONE")
+        moved = space.new(f"{target.name}_half", layout, Element.HALF)
+        reorder(space, moved, halves, strides, skip)
+        space.code.call("Cast", target.view, moved.view, over=layout.lanes, mode="CAST_NONE")
+        return
+    if size == 8:
         with space.each_lane(space.whole(layout.axes)) as lanes:
-            offset = sum((lanes[axis] * strides[axis] for axis in layout.axes), ZERO)
+            offset = sum((lanes[axis] * strides[axis] for axis in layout.axes), skip)
             space.code.set(target.view[layout.offset(lanes)], Read(source[offset]))
         return
     slope = Expr.of(strides[last] * size)
@@ -103,6 +114,6 @@ def _reorder(space: Workspace, target: Lanes, source: View, strides: Mapping[str
 
     offsets = space.hoisted((last, slope), "Where Gather finds the elements of a row", table)
     with space.each_lane(space.whole(tuple(outer))) as lanes:
-        base = sum((lanes[axis] * strides[axis] * size for axis in outer), ZERO)
+        base = sum((lanes[axis] * strides[axis] * size for axis in outer), skip * size)
         row = target.view[layout.offset(lanes | {last: ZERO})]
         space.code.call("Gather", row, source, offsets, base, over=layout.shape[-1])
