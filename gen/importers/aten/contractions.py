@@ -7,6 +7,7 @@ from typing import Any
 
 from ....ir.builder import Value
 from ....ir.errors import UnsupportedError
+from ....ir.expr import ONE
 from .rule import Call, in_result_dtype, rule
 
 
@@ -43,7 +44,7 @@ def _scaled_product(
     if scale_result is not None and call.dtype.is_fp8:
         raise UnsupportedError("scale_result is not supported; scale an f32 result, then cast it")
     total = left.matmul(right, out_dtype="f32")
-    for scale, shape in ((scale_a, (left.shape[0], 1)), (scale_b, (1, right.shape[1]))):
+    for scale, shape in ((scale_a, (left.shape[0], ONE)), (scale_b, (ONE, right.shape[1]))):
         if scale.type.numel != 1 and scale.shape != shape:
             raise UnsupportedError(
                 f"the scale {scale.type} is for blocks; give one for each tensor, row or column"

@@ -42,7 +42,7 @@ def widen(writer: Writer, machine: Architecture, x: Value, dtype: DType, wanted:
 
 def narrow(writer: Writer, machine: Architecture, x: Value, dtype: DType) -> Value:
     arith = _Arith(writer)
-    if machine.fp8_casts is None:
+    if machine.fp8_casts is None or math.prod(x.type.shape) == 1:  # The hardware takes pairs.
         return fp8.narrow(arith, x, dtype)
     convert = _by_ptx if machine.fp8_casts == "ptx" else _by_triton
     saturated = convert(writer, x, dtype)

@@ -28,7 +28,7 @@ def _fma(a: Array, b: Array, c: Array) -> Array:
     return a.astype(np.float64) * b + c
 
 
-def _coarse_dot(left: Array, right: Array, total: Array) -> Array:
+def _coarse_dot(left: Array, right: Array, total: Any) -> Any:
     """A model of NVIDIA's sums of fp8 products, which each instruction cuts to 14 bits."""
     for start in range(0, left.shape[-1], _COARSE_STEP):
         part = slice(start, start + _COARSE_STEP)
@@ -81,8 +81,12 @@ def compute(op: Op, type: Type, args: list[Any]) -> Any:
             )
         case "tt.dot" | "ttng.warp_group_dot":
             left, right = (x.astype(np.float64) for x in args[:2])  # Exact for bytes too.
-            if attributes.get("coarse"):
-                return _coarse_dot(left, right, args[2])
+            if depth := attributes.get("coarse"):
+                parts = max(1, left.shape[-1] // depth) if op.name != "tt.dot" else 1
+                first, *rest = zip(
+                    np.split(left, parts, -1), np.split(right, parts, -2), strict=True
+                )
+                return _coarse_dot(*first, args[2]) + sum(_coarse_dot(*pair, 0) for pair in rest)
             return (left @ right).astype(np.float64 if type.is_float else np.int64) + args[2]
         case "tt.bitcast":
             return args[0].view(NUMPY[type.element])

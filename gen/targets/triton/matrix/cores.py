@@ -9,6 +9,8 @@ from typing import Literal
 from .....ir.dtypes import DType
 from .....ir.layouts import Accumulator, Blocked, Layout
 
+COARSE_DEPTH = 128  # How many products a coarse instruction sums before they are added into an f32.
+
 
 @dataclass(frozen=True)
 class Instruction:
