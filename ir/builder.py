@@ -115,11 +115,13 @@ class Value:
     __and__: Callable[..., Value] = _operator("bitwise_and")
     __or__: Callable[..., Value] = _operator("bitwise_or")
     __xor__: Callable[..., Value] = _operator("bitwise_xor")
-    __matmul__ = _operator("matmul")
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("bitwise_not")
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+
+    def __matmul__(self, other: Value) -> Value:
+        return self.builder.apply(make_op("matmul", {}), (self, other))
 
     def __eq__(self, other: Value | Scalar) -> Value:  # type: ignore[override]
         return self.builder.op("equal", self, other)

@@ -79,6 +79,13 @@ CASES = {
     "iota": (lambda x: x.builder.iota([2, 3], -1), lambda x: torch.arange(3).expand(2, 3), W),
     "arange": (lambda x: x.builder.arange(9, -2, 4, "f32"), lambda x: torch.arange(-2.0, 9, 4), W),
     "size": (lambda x: x.builder.size("2 * 3"), lambda x: torch.tensor(6), W),
+    "matmul": (lambda x, w: x @ w, torch.matmul, X, W),
+    "linear": (lambda x, w, b: x.linear(w, b), F.linear, X, X[0], randn(6)),
+    "einsum": (
+        lambda x, y: x.einsum(y, equation="bmk,bnk->nbm"),
+        lambda x, y: torch.einsum("bmk,bnk->nbm", x, y),
+        *(X, X[:, :3]),
+    ),
     "gelu": (lambda x: x.gelu(), F.gelu, X * 4),
     "gelu tanh": (lambda x: x.gelu("tanh"), lambda x: F.gelu(x, approximate="tanh"), X * 4),
     "leaky_relu": (lambda x: x.leaky_relu(0.2), lambda x: F.leaky_relu(x, 0.2), AWKWARD),

@@ -13,7 +13,7 @@ from ....ir.names import Namer
 from .program import Op, Region, Type, Value
 
 _WIDTHS = {"i1": 1, "i8": 8, "i32": 32, "i64": 64}
-_EFFECTS = ("tt.load", "ttg.local_alloc")
+_EFFECTS = ("tt.load", "ttg.local_alloc", "ttg.local_load")
 
 
 class Writer:

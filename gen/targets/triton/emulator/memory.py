@@ -57,6 +57,8 @@ class Descriptor:
 
     def lanes(self, corner: Sequence[Array]) -> tuple[Pointers, Array]:
         """Of the box at that corner, and which of them are inside the tensor."""
+        if not all(self.extents):
+            raise CheckError(f"{self.memory.name} is empty, so it has no descriptor to copy with")
         offsets, inside = np.full((1, *self.box), self.start), np.ones((1, *self.box), bool)
         places = zip(corner, np.indices(self.box, sparse=True), strict=True)
         for (at, lane), extent, stride in zip(places, self.extents, self.strides, strict=True):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from .....ir.dtypes import DType
 from .....ir.expr import ONE, Expr
-from .....ir.kernel import Axis, Load, Section, Store, axes_of
+from .....ir.kernel import Axis, Load, Role, Section, Store, axes_of
 
 _ALIGNMENT = 16
 _NARROWEST_SWIZZLE = 32
@@ -48,6 +48,9 @@ def find_window(op: Load | Store, section: Section) -> Window | None:
                 return None
             spans[axis.name] = whole
             spans.pop(part.name, None)
+    # An empty tensor has no descriptor. Its grid or loop is empty too, but a held axis is not.
+    if any(section.axis[name].role is Role.HELD and n.symbols for name, (_, n) in spans.items()):
+        return None
     outer, inner = axes[-2:]
     aligned = [start, *(known[name] for name in spans if name != inner.name)]
     if isinstance(op, Store):  # The engine writes whole units, even past the end of a row.
