@@ -247,6 +247,24 @@ def test_arithmetic_on_fp8_rounds_at_every_step(target):
     assert_same(codegen.simulate(graph, target=target)(x, y), expected.float())
 
 
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("dtype", FORMATS)
+def test_other_ops_take_fp8(dtype, arch):
+    def several(x):
+        picked = [
+            (x > 0).where(x, -math.inf),
+            x.pad([[1, 1], [2, 2]]),
+            x.T,
+            x.max(-1),
+            x.argmax(-1),
+        ]
+        return [*picked, x.softmax(-1), x.gelu(), x.sum(0), x.builder.full([3], 1e9, dtype)]
+
+    graph = graph_of(several, f"{dtype}[5, 33]")
+    inputs = random_inputs(graph, {})
+    assert_right(graph, inputs, codegen.simulate(graph, target="nvidia", arch=arch)(*inputs))
+
+
 def test_dynamic_quantisation_gives_the_codes_that_pytorch_does():
     def quantise(x):
         scale = x.abs().amax(-1, keepdim=True).float() / 448

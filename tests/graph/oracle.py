@@ -12,7 +12,8 @@ from codegen.ir.ops.pointwise import DEFINITIONS
 from codegen.ir.reference import evaluate
 from codegen.ir.types import TensorType
 
-TORCH = {dtype: getattr(torch, dtype.long_name) for dtype in DType}
+# PyTorch has next to no arithmetic on 8-bit floats.
+TORCH = {dtype: getattr(torch, dtype.long_name) for dtype in DType if not dtype.is_fp8}
 # The fewest that a target can have, so that everything with an expansion is expanded.
 PRIMITIVES = frozenset(n for n, d in DEFINITIONS.items() if not d.expansion and n != "ndtr")
 INF, NAN = math.inf, math.nan

@@ -141,7 +141,7 @@ STEPS = [
 def test_random_mixtures_of_inputs_and_constants(seed):
     rng, builder = random.Random(seed), Builder()
     values = [builder.input("x", "f32[n, 4]"), builder.input("k", "i8[4]")]
-    for dtype in rng.sample(list(DType), 3):
+    for dtype in rng.sample([dtype for dtype in DType if not dtype.is_fp8], 3):
         values += [builder.full([4], 3, dtype), builder.constant([[1, 0, 2, 5]], dtype)]
     while len(values) < 40:
         with contextlib.suppress(GraphError):
