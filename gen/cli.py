@@ -197,6 +197,47 @@ def bench(
     print(f"  bandwidth    {result.bytes / result.device_us / 1e6:9.2f} TB/s of inputs and outputs")
 
 
+@app.command()
+def model(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="KERNEL|GRAPH", help="An AscendC .cpp or .asc file, or a graph."),
+    ],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(help="A kernel's: integers, and buffers as in:f32[64] or out:z.npy."),
+    ] = None,
+    kernel: Annotated[str | None, typer.Option(help="Which, if the file has several.")] = None,
+    blocks: Annotated[int | None, typer.Option(min=1, help="How many; by default 1.")] = None,
+    auto_sync: Annotated[
+        bool, typer.Option("--auto-sync", help="Assume the compiler's --cce-auto-sync.")
+    ] = False,
+    save: Annotated[Path | None, typer.Option(metavar="DIR", help="Write outputs here.")] = None,
+    trace: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a timeline in Chrome's format.")
+    ] = None,
+    arch: Annotated[str | None, typer.Option(help="By default 910B1.")] = None,
+    size: SizeOption = None,
+) -> None:
+    """Run Ascend kernels on the CPU model, which finds races and models their time."""
+    from .targets.ascend import command
+
+    if source.endswith(command.KERNEL_SUFFIXES):
+        if size:
+            raise ArgumentError("--size is for a graph; give a kernel its sizes as arguments")
+        options = command.KernelOptions(kernel, blocks or 1, auto_sync, save)
+        lines = command.model_kernel(Path(source), arguments or (), options, arch, trace)
+    elif arguments or kernel or blocks or auto_sync or save:
+        raise ArgumentError(
+            "arguments, --kernel, --blocks, --auto-sync and --save are for a hand-written kernel, "
+            f"in a file that ends in {', '.join(command.KERNEL_SUFFIXES)}"
+        )
+    else:
+        with _loaded(source) as graph:
+            lines = command.model_graph(graph, _sizes(size), arch, trace)
+    print("\n".join(lines))
+
+
 def main() -> None:
     try:
         app(prog_name="codegen")

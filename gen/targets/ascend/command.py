@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +26,17 @@ _ROLES = {"in": "", "out": "outputs", "inout": "updated", "scratch": "scratch"}
 _INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"\n]+)"', re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class KernelOptions:
+    kernel: str | None
+    blocks: int
+    auto_sync: bool
+    save: Path | None
+
+
 def model_graph(
-    graph: Graph, arch: str | None, given: Mapping[str, int], trace: Path | None
-) -> Report | None:
-    """None if the graph needs no kernel."""
+    graph: Graph, given: Mapping[str, int], arch: str | None, trace: Path | None
+) -> Iterator[str]:
     target, sizes = find_target("ascend", arch), choose_sizes(graph, given, default=37)
     plan = lower(graph, target).plan
     shapes = dict(zip(plan.inputs, graph.inputs.values(), strict=True))
@@ -36,20 +44,19 @@ def model_graph(
     for requirement in plan.requirements:
         if requirement.margin.evaluate(bound) < 0:
             raise ArgumentError(requirement.reason)
-    return ModelledPlan(plan, target.emit(plan), target.arch).time(bound, trace)
+    report = ModelledPlan(plan, target.emit(plan), target.arch).time(bound, trace)
+    if report is None:
+        raise ArgumentError(f"{graph.name} needs no kernel, so there is nothing to model")
+    return _describe(report)
 
 
 def model_kernel(
     file: Path,
     arguments: Sequence[str],
-    *,
-    kernel: str | None,
-    blocks: int,
+    options: KernelOptions,
     arch: str | None,
-    auto_sync: bool,
     trace: Path | None,
-    save: Path | None,
-) -> Report:
+) -> Iterator[str]:
     """The buffer that is the nth argument is called argn, in faults and in `save`."""
     cores = VECTOR_CORES[find_target("ascend", arch).arch]
     generator = np.random.default_rng(0)
@@ -70,23 +77,23 @@ def model_kernel(
                 f"{', '.join(_ROLES)} with a type or a file, as in in:f32[64] or in:x.npy"
             )
     executable = build(_sources(file))
-    if kernel is None and len(executable.kernels) > 1:
+    if options.kernel is None and len(executable.kernels) > 1:
         raise ArgumentError(f"{file} defines {', '.join(executable.kernels)}; pick with --kernel")
     report = executable.run(
-        [Launch(kernel or next(iter(executable.kernels)), blocks, tuple(passed))],
+        [Launch(options.kernel or next(iter(executable.kernels)), options.blocks, tuple(passed))],
         buffers,
         outputs=roles["outputs"],
         scratch=roles["scratch"],
         updated=roles["updated"],
-        auto_sync=auto_sync,
+        auto_sync=options.auto_sync,
         trace=trace,
         cores=cores,
     )
-    if save is not None:
+    if save := options.save:
         save.mkdir(parents=True, exist_ok=True)
         for name in roles["outputs"] + roles["updated"]:
             np.save(save / f"{name}.npy", buffers[name])
-    return report
+    return _describe(report)
 
 
 def _array(content: str, generator: np.random.Generator) -> Array:
@@ -123,7 +130,7 @@ def _sources(file: Path) -> dict[str, str]:
     return {os.path.relpath(path, root): text for path, text in texts.items()}
 
 
-def describe(report: Report) -> Iterator[str]:
+def _describe(report: Report) -> Iterator[str]:
     def listed(values: Mapping[str, float], form: str) -> str:
         found = (
             f"{key.replace('_', ' ')} {value:{form}}" for key, value in values.items() if value
