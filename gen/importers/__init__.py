@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ...ir.errors import ArgumentError, GraphError
+from ...ir.errors import ArgumentError, GraphError, MissingToolError
 from ...ir.graph import Graph
 from .document import LineError, read_json, read_yaml
 from .reader import read_graph
@@ -26,7 +26,7 @@ _TOO_LARGE = f"is over the limit of {MAX_FILE_BYTES >> 20} MiB for a graph file"
 
 
 def load(path: str | os.PathLike[str]) -> Graph:
-    """Reads `.yaml`, `.yml` or `.json`, which runs no code; or runs `file.py:name`."""
+    """Reads `.yaml`, `.yml`, `.json` or `.onnx`, which runs no code; or runs `file.py:name`."""
     stem, colon, name = os.fspath(path).rpartition(":")
     is_script = bool(colon) and stem.endswith(".py")
     file = Path(stem if is_script else path)
@@ -38,8 +38,10 @@ def load(path: str | os.PathLike[str]) -> Graph:
             from .script import load_script
 
             return load_script(file, name)
+        if file.suffix.lower() == ".onnx":
+            return _load_onnx(file)
         if file.suffix.lower() not in _FORMATS:
-            raise GraphError(f"{file}: a graph is .yaml, .yml, .json or file.py:name")
+            raise GraphError(f"{file}: a graph is .yaml, .yml, .json, .onnx or file.py:name")
         if size > MAX_FILE_BYTES:
             raise GraphError(f"{file}: {_TOO_LARGE}")
         read, _ = _FORMATS[file.suffix.lower()]
@@ -74,6 +76,15 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise ArgumentError(f"{file}: {error.strerror}") from None
+
+
+def _load_onnx(file: Path) -> Graph:
+    with _collector_paused():
+        try:
+            from .onnx import from_onnx
+        except ModuleNotFoundError:
+            raise MissingToolError(f"{file}: reading it needs onnx: pip install onnx") from None
+        return from_onnx(file)
 
 
 def _read_text(file: Path) -> str:
