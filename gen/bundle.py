@@ -58,6 +58,11 @@ class Manifest(_Record):
     kernels: list[KernelInfo]  # In the order that they run.
     files: list[FileName]  # All but the manifest.
 
+    @property
+    def distinct_kernels(self) -> list[KernelInfo]:
+        """The last launch of each. One kernel may be launched many times, on other buffers."""
+        return list({kernel.name: kernel for kernel in self.kernels}.values())
+
 
 @dataclass(frozen=True)
 class Bundle:

@@ -26,7 +26,7 @@ app = typer.Typer(
 
 _TARGET = typer.Option("--target", "-t", metavar="|".join(TARGET_NAMES), show_default=False)
 GraphArgument = Annotated[
-    str, typer.Argument(metavar="GRAPH", help="A .yaml or .json file, or file.py:name.")
+    str, typer.Argument(metavar="GRAPH", help="A .yaml, .json or .onnx file, or file.py:name.")
 ]
 TargetOption = Annotated[str, _TARGET]
 ArchOption = Annotated[
@@ -81,7 +81,10 @@ def emit(
     with _loaded(source) as graph:
         bundle = api.emit(graph, target, arch, fusion=FusionOptions.without(without_rule or ()))
     if output is None:
-        print("\n".join(bundle.files[kernel.file] for kernel in bundle.kernels), end="")
+        print(
+            "\n".join(bundle.files[kernel.file] for kernel in bundle.manifest.distinct_kernels),
+            end="",
+        )
     elif not diff:
         write_bundle(bundle, output)
         print(f"wrote {', '.join(bundle.contents)} to {output}")

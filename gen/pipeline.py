@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from ..ir.errors import UnsupportedError
@@ -15,10 +16,11 @@ from .fusion.driver import FusedArea, Partition
 from .fusion.profit import FusionOptions, fuse, imports
 from .passes.precision import choose_precision
 from .passes.simplify import live_nodes, simplify
-from .schedule.search import Scheduled, Scheduler
+from .schedule.search import Schedule, Scheduled, Scheduler
 from .schedule.terms import Refusal
 from .schedule.trace import Work
 from .targets.base import Target
+from .twins import for_twin, structure
 
 
 @dataclass(frozen=True)
@@ -53,20 +55,31 @@ def lower(
     precision = choose_precision(primitives, memory.buffers.keys())
 
     scheduled: list[Launch] = []
+    firsts: dict[Hashable, tuple[Work, Schedule, int]] = {}
+    originals: list[int] = []  # For each launch, the first one that runs the same code.
     for area in partition.areas:
         work = Work(primitives, area.nodes, memory.exports(area), memory.buffers, precision)
-        try:
-            schedule = scheduler.schedule(work, names)
-        except Refusal as refusal:
-            node = area.nodes[-1].source
-            raise UnsupportedError(f"node {node!r} cannot be scheduled: {refusal}") from None
-        for buffer in schedule.scratch:
-            names.reserve(buffer.name)
+        if (key := structure(work)) in firsts:
+            first, schedule, start = firsts[key]
+            schedule = for_twin(schedule, first, work, names)
+        else:
+            _, schedule, start = firsts[key] = (
+                work,
+                _schedule(work, scheduler, names),
+                len(scheduled),
+            )
         memory.scratch += schedule.scratch
-        scheduled += (Launch(area, parts) for parts in schedule.launches(scheduler.machine))
+        for number, parts in enumerate(schedule.launches(scheduler.machine), start):
+            scheduled.append(Launch(area, parts))
+            originals.append(number)
 
     stem = Namer().identifier(graph.name)
-    numbered = len(scheduled) > 1
+    kernels: list[Kernel] = []
+    for number, (launch, original) in enumerate(zip(scheduled, originals, strict=True)):
+        twin = kernels[original] if original < number else None
+        suffix = f"_{number}" * (len(scheduled) > 1)
+        name = twin.name if twin else names.unique(f"{stem}_kernel{suffix}")
+        kernels.append(_kernel(name, launch, primitives, twin))
     plan = Plan(
         name=stem,
         inputs=memory.inputs,
@@ -77,12 +90,20 @@ def lower(
             Size(size, memory.buffers[name], dim) for size, (name, dim) in primitives.sizes.items()
         ),
         requirements=_requirements(graph, sizes),
-        kernels=tuple(
-            _kernel(names.unique(f"{stem}_kernel{f'_{number}' * numbered}"), launch, primitives)
-            for number, launch in enumerate(scheduled)
-        ),
+        kernels=tuple(kernels),
     )
     return Compilation(primitives, partition, tuple(scheduled), plan)
+
+
+def _schedule(work: Work, scheduler: Scheduler, names: Namer) -> Schedule:
+    try:
+        schedule = scheduler.schedule(work, names)
+    except Refusal as refusal:
+        node = work.nodes[-1].source
+        raise UnsupportedError(f"node {node!r} cannot be scheduled: {refusal}") from None
+    for buffer in schedule.scratch:
+        names.reserve(buffer.name)
+    return schedule
 
 
 def _refuse_missing_dtypes(graph: Graph, target: Target) -> None:
@@ -138,7 +159,7 @@ def _requirements(graph: Graph, sizes: dict[str, str]) -> tuple[Requirement, ...
     return tuple(Requirement(margin, reason) for margin, reason in found.items())
 
 
-def _kernel(name: str, launch: Launch, primitives: Graph) -> Kernel:
+def _kernel(name: str, launch: Launch, primitives: Graph, twin: Kernel | None) -> Kernel:
     sections = tuple(part.section for part in launch.parts)
     ops = [op for section in sections for op in walk(section.body)]
     used = sizes_used(sections)
@@ -149,6 +170,7 @@ def _kernel(name: str, launch: Launch, primitives: Graph) -> Kernel:
         sizes=tuple(size for size in primitives.sizes if size in used),
         sections=sections,
         ops=tuple(dict.fromkeys(node.source for node in launch.area.nodes)),
+        twin_of=twin,
     )
     verify_kernel(kernel)
     return kernel

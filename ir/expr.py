@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 CallKind = Literal["floordiv", "mod", "min"]
@@ -64,9 +65,7 @@ class Expr:
     @staticmethod
     def of(value: ExprLike) -> Expr:
         """An integer as a constant, or a name as a symbol."""
-        if isinstance(value, Expr):
-            return value
-        return Expr({(value,): 1} if isinstance(value, str) else {(): value})
+        return value if isinstance(value, Expr) else _atom(value)
 
     def __hash__(self) -> int:
         return self._hash
@@ -82,12 +81,16 @@ class Expr:
         return self.constant
 
     def __add__(self, other: ExprLike) -> Expr:
+        if not self.terms:
+            return Expr.of(other)
         terms = dict(self.terms)
         for monomial, coefficient in Expr.of(other).terms:
             terms[monomial] = terms.get(monomial, 0) + coefficient
         return Expr(terms)
 
     def __mul__(self, other: ExprLike) -> Expr:
+        if self.constant == 1:
+            return Expr.of(other)
         terms: dict[Monomial, int] = {}
         for right, scale in Expr.of(other).terms:
             for left, coefficient in self.terms:
@@ -216,8 +219,7 @@ class Expr:
         """The coefficient of `symbol`, or None where the expression is not linear in it."""
         if symbol not in self.symbols:
             return ZERO
-        slope, rest = self.split_multiples(symbol)
-        return None if symbol in slope.symbols or symbol in rest.symbols else slope
+        return _stride(self, symbol)
 
     def partition(self, symbols: Iterable[str]) -> tuple[Expr, Expr]:
         """The terms that mention any of `symbols`, and the others."""
@@ -228,7 +230,13 @@ class Expr:
     def substitute(self, values: Mapping[str, ExprLike]) -> Expr:
         if self.symbols.isdisjoint(values):
             return self
-        result = ZERO
+        return self._substitute(
+            tuple((name, values[name]) for name in self.symbols & values.keys())
+        )
+
+    @lru_cache(1 << 14)  # noqa: B019  A search binds the same few expressions again and again.
+    def _substitute(self, pairs: tuple[tuple[str, ExprLike], ...]) -> Expr:
+        result, values = ZERO, dict(pairs)
         for monomial, coefficient in self.terms:
             term = Expr.of(coefficient)
             for factor in monomial:
@@ -274,6 +282,17 @@ class Expr:
 
 
 ExprLike = Expr | int | str
+
+
+@lru_cache(1 << 12, typed=True)
+def _atom(value: int | str) -> Expr:
+    return Expr({(value,): 1} if isinstance(value, str) else {(): value})
+
+
+@lru_cache(1 << 14)
+def _stride(expr: Expr, symbol: str) -> Expr | None:
+    slope, rest = expr.split_multiples(symbol)
+    return None if symbol in slope.symbols or symbol in rest.symbols else slope
 
 
 def _symbols_of(monomial: Monomial) -> set[str]:

@@ -294,10 +294,15 @@ class Kernel:
     sizes: tuple[str, ...]  # The run-time sizes that it takes, after the buffers.
     sections: tuple[Section, ...]
     ops: tuple[str, ...]  # The graph's nodes that it computes.
+    twin_of: Kernel | None = None  # An earlier one whose code, and name, it shares.
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         return self.reads + self.writes
+
+    def passed_for(self, buffer: Buffer) -> Buffer:
+        """What this launch passes where its code, which may be a twin's, names `buffer`."""
+        return self.buffers[(self.twin_of or self).buffers.index(buffer)]
 
     @property
     def blocks(self) -> Expr:

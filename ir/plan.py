@@ -1,10 +1,13 @@
 """A whole graph at the kernel level: its buffers, and the kernels that run in order."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from .expr import Expr
 from .kernel import Buffer, Kernel
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +29,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Plan:
-    """Every `name` in a plan is a distinct lower-case identifier, safe in any target language."""
+    """Every `name` is a lower-case identifier, safe in any language. Only twins share one."""
 
     name: str
     inputs: tuple[Buffer, ...]
@@ -36,3 +39,8 @@ class Plan:
     sizes: tuple[Size, ...]
     requirements: tuple[Requirement, ...]
     kernels: tuple[Kernel, ...]
+
+    def for_each_kernel(self, make: Callable[[Kernel], T]) -> list[T]:
+        """What `make` gives for each kernel. A twin gets what was made for its original."""
+        made = {kernel.name: make(kernel) for kernel in self.kernels if not kernel.twin_of}
+        return [made[kernel.name] for kernel in self.kernels]

@@ -9,6 +9,7 @@ from enum import Enum, IntEnum
 
 from ...ir.expr import Expr
 from ...ir.graph import Node
+from ...ir.ops.contractions import Einsum
 from .dataflow import Dataflow, OpClass, op_class
 
 
@@ -32,6 +33,7 @@ class Area:
         "number",
         "op_class",
         "producers",
+        "products",
         "rank",
         "size",
     )
@@ -45,6 +47,7 @@ class Area:
         basic = node.op.op in ("reshape", "transpose", "cast", "copy")
         self.mode = Mode.BASIC if basic else Mode.COMPOSITE
         self.is_output = is_output
+        self.products = int(isinstance(node.op, Einsum))
         self.producers: dict[Area, Edge] = {}
         self.consumers: dict[Area, Edge] = {}
         self.rank = float(number)  # Above every producer's.
@@ -152,6 +155,7 @@ class AreaGraph:
         kept.number, kept.rank, kept.op_class = late.number, rank, merged_class
         kept.lead, kept.size = higher.lead, higher.size
         kept.is_output |= gone.is_output
+        kept.products += gone.products
         self._absorb(kept, gone)
         if displaced:
             self._rerank(displaced, rank, forward)

@@ -12,7 +12,7 @@ from ...ir.ops.contractions import Einsum
 from ...ir.ops.pointwise import Cast, Pointwise
 from ...ir.ops.reductions import Reduce
 from ...ir.ops.sources import Full, Source, Tensor
-from ...ir.ops.views import BroadcastTo, Reshape, View
+from ...ir.ops.views import BroadcastTo, Reshape, Transpose, View
 
 _LONGEST_COPIED_CHAIN = 16
 
@@ -33,7 +33,7 @@ def op_class(node: Node) -> OpClass:
             return OpClass.ELEMWISE
         case BroadcastTo() | Full():
             return OpClass.BROADCAST
-        case Reduce() | Einsum():
+        case Reduce():
             return OpClass.REDUCE
     return OpClass.OPAQUE
 
@@ -91,7 +91,16 @@ class Dataflow:
         if isinstance(node.op, Cast):
             before = self.graph.types[str(node.args[0])].dtype
             return node.type.dtype.itemsize > before.itemsize
-        return isinstance(node.op, View | Source)
+        return isinstance(node.op, View | Source) and not self._gathers_rows(node)
+
+    def _gathers_rows(self, node: Node) -> bool:
+        """Whether it makes rows of transposed pieces, as after attention. Their maker should."""
+        made = self.graph.node.get(str(node.args[0])) if isinstance(node.op, Reshape) else None
+        if made is None or not isinstance(made.op, Transpose) or not node.type.rank:
+            return False
+        keeps_runs = made.op.order(made.type.rank)[-1] == made.type.rank - 1
+        merges = node.type.rank < made.type.rank and node.type.shape[-1] != made.type.shape[-1]
+        return keeps_runs and merges and made.args[0] in self.graph.node
 
     def elements(self, name: str) -> Expr:
         """A value's element count, which is slow to multiply out and so is kept for each shape."""

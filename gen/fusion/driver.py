@@ -74,7 +74,11 @@ def finish(dataflow: Dataflow, area: Area) -> FusedArea:
 
 
 class Merger:
-    def __init__(self, areas: AreaGraph, judge: Judge | None, max_ops: int) -> None:
+    def __init__(
+        self, areas: AreaGraph, judge: Judge | None, max_ops: int, *, bold: bool = False
+    ) -> None:
+        """A `bold` one asks the judge only about the rules that insist."""
+        self._bold = bold
         self._areas = areas
         self._judge = judge
         self._max_ops = max_ops
@@ -86,7 +90,7 @@ class Merger:
         for _ in range(_MOST_ROUNDS):
             before = len(live)
             for rule in rules:
-                for number in sorted(live):
+                for number in sorted(live, reverse=rule.from_last):
                     area = live.get(number)
                     while area is not None:
                         area = self._apply(rule, area)
@@ -115,6 +119,8 @@ class Merger:
                     return self._merge(rule, area, [partner])
             return None
         ordered = sorted(set(partners), key=lambda partner: (len(partner), partner.number))
+        if rule.take == "path":
+            ordered.sort(key=lambda partner: (partner.rank, partner.number))
         if rule.take == "any":
             ordered = self._eligible(rule, area, ordered)
         if ordered and self._allows(rule, area, ordered):
@@ -149,9 +155,11 @@ class Merger:
         reason = None
         if len(area) + sum(map(len, partners)) > self._max_ops:
             reason = self._too_large
-        elif not all(self._areas.is_safe(area, partner) for partner in partners):
+        elif rule.take != "path" and not all(
+            self._areas.is_safe(area, partner) for partner in partners
+        ):
             reason = _CYCLE
-        elif self._judge:
+        elif self._judge and (rule.is_judged or not self._bold):
             reason = self._judge([part.members for part in (area, *partners)])
         if reason:
             self._refuse(rule, area, partners[0], reason)

@@ -81,7 +81,9 @@ class _Pricer:
         self._max_products = max_products
         self._known: dict[Hashable, _Price] = {}
 
-    def price(self, members: Sequence[str], copies: Sequence[str] = ()) -> _Price:
+    def price(
+        self, members: Sequence[str], copies: Sequence[str] = (), patience_us: float = math.inf
+    ) -> _Price:
         """Areas of the same structure, such as a model's layers, are scheduled once."""
         kind, exports = self._dataflow.kind, self._dataflow.exports(set(members))
         nodes = self._dataflow.with_copies([*members, *copies])
@@ -95,10 +97,12 @@ class _Pricer:
             tuple(number[name] for name in exports),
         )
         if key not in self._known:
-            self._known[key] = self._schedule(nodes, read, exports)
+            self._known[key] = self._schedule(nodes, read, exports, patience_us)
         return self._known[key]
 
-    def _schedule(self, nodes: list[Node], read: list[str], exports: list[str]) -> _Price:
+    def _schedule(
+        self, nodes: list[Node], read: list[str], exports: list[str], patience_us: float
+    ) -> _Price:
         graph, machine = self._dataflow.graph, self._scheduler.machine
         buffers = {name: Buffer(name, graph.types[name], name) for name in (*read, *exports)}
         floor = sum(estimate_size(b.type.nbytes) for b in buffers.values()) / machine.bytes_per_us
@@ -108,8 +112,9 @@ class _Pricer:
             )
         nodes = [node.model_copy(update={"source": quote(str(n))}) for n, node in enumerate(nodes)]
         work = Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
+        scheduler = replace(self._scheduler, patience_us=patience_us)
         try:
-            schedule = _hurried(self._scheduler, len(read)).schedule(work, Namer(graph.sizes))
+            schedule = _hurried(scheduler, len(read)).schedule(work, Namer(graph.sizes))
         except Refusal as refusal:
             return _Price(math.inf, floor, str(refusal))
         products = (p.cost.floor_us for phase in schedule.phases for p in phase if p.section.dots)
@@ -117,11 +122,11 @@ class _Pricer:
 
     def judge(self, parts: Sequence[Sequence[str]]) -> str | None:
         members = [name for part in parts for name in part]
-        together = self.price(members)
+        apart = sum(self.price(part).time_us for part in parts)
+        together = self.price(members, patience_us=apart)
         if together.refusal:
             nodes = self._dataflow.with_copies(members)
             return retell(together.refusal, lambda place: quote(nodes[int(place)].name))
-        apart = sum(self.price(part).time_us for part in parts)
         if together.time_us > apart:
             return f"modelled slower: {together.time_us:.1f} us together, {apart:.1f} us apart"
         return None
@@ -135,14 +140,15 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
     """
     dataflow = Dataflow(graph, copy_views=True)
     pricer = _Pricer(dataflow, scheduler, options.max_products)
-    bold = Merger(AreaGraph(dataflow, dataflow.owned), None, options.max_ops)
+    bold = Merger(AreaGraph(dataflow, dataflow.owned), pricer.judge, options.max_ops, bold=True)
     redoer = Redoer(dataflow, options.rules, pricer.judge, options.max_ops)
     groups: list[list[Area]] = []
     redone: set[str] = set()
     decisions: list[Decision] = []
     for area in bold.run(options.rules):
         price = pricer.price(area.members) if len(area) > 1 else None
-        if price and price.time_us > 1.5 * price.floor_us + 4 * scheduler.machine.launch_us:
+        slack = 3 if area.products else 1.5  # Vector work beside a product is not in its floor.
+        if price and price.time_us > slack * price.floor_us + 4 * scheduler.machine.launch_us:
             parts, careful = redoer.redo(area, price)
             if price.refusal or sum(pricer.price(p.members).time_us for p in parts) < price.time_us:
                 groups.append(parts)

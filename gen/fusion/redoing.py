@@ -82,7 +82,7 @@ class Redoer:
             def partners(area: Area, areas: AreaGraph) -> Iterable[Area]:
                 proposed = list(rule.partners(area, areas))
                 new = [partner for partner in proposed if is_new(area, partner)]
-                return proposed if new and rule.take == "all" else new
+                return proposed if new and rule.take in ("all", "path") else new
 
             return replace(rule, partners=partners)
 

@@ -11,21 +11,29 @@ from itertools import islice
 from typing import Literal
 
 from ...ir.expr import Expr
+from ..schedule.nest import estimate_size
 from .areas import Area, AreaGraph, Edge
 from .dataflow import OpClass
 
 # Work on fewer elements than this takes about as long as launching it.
 _SMALL_ELEMENTS = 1 << 21
 _LOOKAHEAD = 8
+_MOST_EXPORTS = 5
+_LONGEST_PATH = 16
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`take` says which partners merge: any that can, the first that can, or all or none."""
+    """`take` says which partners merge: any that can, the first that can, or all or none.
+
+    With `path` they are all or none too, and lead on from the area with nothing else between them.
+    """
 
     name: str
     partners: Callable[[Area, AreaGraph], Iterable[Area]]
-    take: Literal["any", "first", "all"] = "any"
+    take: Literal["any", "first", "all", "path"] = "any"
+    is_judged: bool = False  # Never applied boldly, since it often loses.
+    from_last: bool = False  # It visits the last area first.
 
 
 def _only(areas: dict[Area, Edge]) -> Area | None:
@@ -113,10 +121,58 @@ def _slice(area: Area, areas: AreaGraph) -> Iterable[Area]:
 
 
 def _any_producer(area: Area, areas: AreaGraph) -> Iterable[Area]:
-    return area.producers
+    return () if area.products else [p for p in area.producers if not p.products]
+
+
+def _matmul_epilogue(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    if not area.products:
+        return ()
+    light = (c for c in area.consumers if c.op_class <= OpClass.BROADCAST and c.size == area.size)
+    return [c for c in light if len(areas.dataflow.exports(set(c.members))) <= _MOST_EXPORTS]
+
+
+def _product_chain(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    """All that lies between a product and the only one that it leads to."""
+    if not area.products:
+        return ()
+    reached = dict.fromkeys(area.consumers)
+    pending = [consumer for consumer in reached if not consumer.products]
+    while pending and len(reached) <= _LONGEST_PATH:
+        fresh = [consumer for consumer in pending.pop().consumers if consumer not in reached]
+        reached |= dict.fromkeys(fresh)
+        pending += (consumer for consumer in fresh if not consumer.products)
+    ends = [consumer for consumer in reached if consumer.products]
+    if pending or len(ends) != 1:
+        return ()
+    path = [consumer for consumer in reached if consumer.rank < ends[0].rank]
+    # Only an intermediate that is reduced, or is larger than an operand, is worth keeping on chip.
+    smallest = min(estimate_size(areas.dataflow.elements(name)) for name in area.lead.operands)
+    is_large = estimate_size(area.size) > max(smallest, estimate_size(ends[0].size))
+    return [*path, *ends] if is_large or any(a.op_class is OpClass.REDUCE for a in path) else ()
+
+
+def _product_neighbour(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    return [
+        producer
+        for producer in area.producers
+        if (
+            producer.size == area.size or not area.products
+            if producer.products
+            else area.products and len(producer.consumers) == 1
+        )
+    ]
+
+
+def _sibling_products(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    siblings = _siblings(area, areas) if area.products else ()
+    return (other for other in siblings if other.products and other.size == area.size)
 
 
 def _shared_operand(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    return () if area.products else (a for a in _siblings(area, areas) if not a.products)
+
+
+def _siblings(area: Area, areas: AreaGraph) -> Iterable[Area]:
     return (
         areas.owner[reader]
         for member in reversed(area.members)
@@ -132,7 +188,8 @@ def _is_small(size: Expr) -> bool:
 def _side_by_side(area: Area, areas: AreaGraph) -> Iterable[Area]:
     def is_small(candidate: Area) -> bool:
         read = next(candidate.lead.operands, candidate.lead.name)
-        return _is_small(candidate.size) and _is_small(areas.dataflow.elements(read))
+        sizes = (candidate.size, areas.dataflow.elements(read))
+        return not candidate.products and all(map(_is_small, sizes))
 
     if not is_small(area):
         return ()
@@ -141,12 +198,15 @@ def _side_by_side(area: Area, areas: AreaGraph) -> Iterable[Area]:
     return (a for a in islice(following, _LOOKAHEAD) if a not in area.consumers and is_small(a))
 
 
+_PROLOGUE_CHAIN = Rule("reduce prologue chain", _chain(_reduce_prologue))
+
 # Safe on any back end: pointwise work, and one reduction with the work around it.
 CLASSIC_RULES = (
     Rule("reshape", _reshape, take="first"),
     Rule("pointwise chain", _chain(_pointwise_fan_in)),
     Rule("pointwise fan-in", _pointwise_fan_in),
-    Rule("reduce prologue chain", _chain(_reduce_prologue)),
+    Rule("matmul epilogue", _matmul_epilogue),
+    _PROLOGUE_CHAIN,
     Rule("reduce prologue fan-in", _reduce_prologue),
     Rule("sink chain", _sink_chain),
     Rule("sink fan-out", _sink_fan_out, take="all"),
@@ -156,8 +216,12 @@ CLASSIC_RULES = (
 
 # These rely on a judge to refuse what cannot be scheduled, or would be slower.
 RULES = (
-    *CLASSIC_RULES,
+    _PROLOGUE_CHAIN,  # First, or a product would store the squares that a norm then sums.
+    *(rule for rule in CLASSIC_RULES if rule is not _PROLOGUE_CHAIN),
+    Rule("product chain", _product_chain, take="path", is_judged=True, from_last=True),
     Rule("any producer", _any_producer),
     Rule("shared operand", _shared_operand, take="first"),
+    Rule("product neighbour", _product_neighbour, take="first", is_judged=True),
+    Rule("sibling products", _sibling_products, take="first", is_judged=True),
     Rule("side by side", _side_by_side, take="first"),
 )

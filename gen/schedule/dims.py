@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 
 from ...ir.expr import ZERO, Expr
 from ...ir.graph import Graph, Node
@@ -55,6 +55,7 @@ class Dims:
         for node in nodes:
             if isinstance(node.op, Reshape):
                 self._align_reshape(node)
+        self._join_siblings([node for node in nodes if isinstance(node.op, Einsum)])
         self._cut_pieces(nodes)
 
     def _of(self, value: str) -> list[_Dim]:
@@ -86,6 +87,17 @@ class Dims:
                 pairs = broadcast_dims(shape, theirs)
             for ours, dim in pairs:
                 self._of(node.name)[ours].join(self._of(operand)[dim])
+
+    def _join_siblings(self, products: Sequence[Node]) -> None:
+        """Products of one operand, with results of one shape, share a grid and so load it once."""
+        first: dict[Hashable, Node] = {}
+        for node in products:
+            for position, operand in enumerate(node.operands):
+                dims = frozenset(dim.find() for dim in self._of(operand))
+                sibling = first.setdefault((position, dims, node.op, node.type.shape), node)
+                for ours, theirs in zip(self._of(node.name), self._of(sibling.name), strict=True):
+                    if ours.find().is_whole and theirs.find().is_whole:
+                        theirs.join(ours)
 
     def _align_reshape(self, node: Node) -> None:
         (operand,) = node.operands

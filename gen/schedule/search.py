@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,18 +10,14 @@ from functools import cache
 from itertools import zip_longest
 
 from ...ir.expr import Expr
-from ...ir.kernel import Axis, Buffer, Pointwise, Reduce, Role, Section, walk
+from ...ir.kernel import Axis, Buffer, Role, Section
 from ...ir.marks import Direction
 from ...ir.names import Namer
-from ...ir.ops.contractions import Einsum
-from ...ir.ops.sources import Source
-from ...ir.ops.views import View
 from .contiguity import coalesce, expose_rows, expose_vectors, peel
-from .cost import Cost, estimate, launch_time, typical
+from .cost import Cost, estimate, launch_time
 from .machine import Machine, MatrixUnit
-from .matrix.cost import estimate_matrix
 from .matrix.products import orientations
-from .matrix.tiling import matrix_tilings
+from .matrix.search import MatrixSearch, require_lone_product
 from .nest import Nest, group_stores
 from .rescaling import hoist_divisors
 from .splitting import split, split_choices
@@ -30,7 +27,6 @@ from .tiling import Budget, budgets, grids, smaller_budgets, tile_axes
 from .trace import Work, trace
 
 _MOST_SPLITS = 3  # One after another: a maximum, then a sum, then a position.
-_SHORTEST_PART = 256  # Of a product's split depth.
 
 
 @dataclass(frozen=True)
@@ -97,22 +93,7 @@ def _vector_us(nest: Nest, machine: Machine) -> float:
     """The least time that the nest could take without a matrix unit."""
     lanes = sum(nest.elements(term.operand.axes) for term in nest.reductions)
     work_us = 2 * lanes / (machine.cores * machine.lane_ops_per_us)
-    return machine.launch_us + max(work_us, 1.2 * nest.bytes / machine.bytes_per_us)
-
-
-def _require_lone_product(work: Work) -> None:
-    ops = [node.op for node in work.nodes if not isinstance(node.op, View | Source)]
-    if any(isinstance(op, Einsum) for op in ops) and sum(op.op != "cast" for op in ops) > 1:
-        raise Refusal("this target's matrix unit runs a product in a kernel of its own")
-
-
-def _only_multiplies(section: Section) -> bool:
-    (dot, *others), ops = section.dots, list(walk(section.body))
-    steps = [op for op in ops if isinstance(op, Pointwise | Reduce)]
-    return not others and all(
-        isinstance(op, Pointwise) and op.op == "cast" and op.result.axes == dot.result.axes
-        for op in steps
-    )
+    return machine.launch_us + max(work_us, nest.bytes / machine.bytes_per_us)
 
 
 @dataclass(frozen=True)
@@ -121,6 +102,8 @@ class Scheduler:
     fits: Callable[[Section], bool]
     # Picks one of a nest's legal schedules, which come cheapest first.
     choose: Callable[[list[Schedule]], Schedule] = lambda options: options[0]
+    thorough: bool = False  # Offer tilings for a matrix unit even if they cannot be the cheapest.
+    patience_us: float = math.inf  # Refuse what is sure to take longer, without looking further.
 
     def schedule(self, work: Work, names: Namer) -> Schedule:
         """Raises Refusal if the area cannot be one unit of work on this machine."""
@@ -132,7 +115,7 @@ class Scheduler:
             return Schedule((tuple(map(self._untiled, nests)),))
         unit = self.machine.matrix
         if unit and not unit.fuses and any(next(orientations(n, unit), None) for n in nests):
-            _require_lone_product(work)
+            require_lone_product(work)
         return self._together([hoist_divisors(nest) for nest in nests], _MOST_SPLITS)
 
     def _untiled(self, nest: Nest) -> Scheduled:
@@ -158,8 +141,11 @@ class Scheduler:
         if options and machine.matrix and not machine.matrix.fuses:
             return pick(options)  # The product is alone, so there is no vector work to share with.
         # Only a product with very few rows or columns can be quicker without the unit.
-        if options and min(way.time_us(machine) for way in options) < _vector_us(nest, machine):
+        least_us = _vector_us(nest, machine)
+        if options and min(self.patience_us, *(way.time_us(machine) for way in options)) < least_us:
             return pick(options)
+        if least_us > self.patience_us:
+            raise Refusal(f"modelled slower: at least {least_us:.1f} us together")
         refusal = None
         try:
             options += self._tilings(nest, beside_us)
@@ -177,29 +163,15 @@ class Scheduler:
         return pick(options)
 
     def _on_matrix_unit(self, nest: Nest, splits: int, unit: MatrixUnit) -> list[Schedule]:
-        parts: list[Scheduled] = []
-        for matrices in orientations(nest, unit):
-            for axes in dict.fromkeys(matrix_tilings(nest, matrices, self.machine, unit)):
-                with suppress(Refusal):
-                    section = stage(nest, axes, matrices)
-                    if (unit.fuses or _only_multiplies(section)) and self.fits(section):
-                        parts.append(
-                            Scheduled(section, estimate_matrix(section, self.machine, unit))
-                        )
-            if parts and nest.length(matrices.row) >= unit.least_tile[0]:
-                break
+        search = MatrixSearch(nest, self.machine, unit)
+        parts = [Scheduled(*found) for found in search.sections(self.fits, self.thorough)]
         options = [Schedule(((part,),)) for part in parts]
-        counts = {unit.cores // typical(part.section.blocks, part.section) for part in parts}
-        if not splits or max(counts, default=0) < 2:
-            return options
-        axis, offered = next(split_choices(nest))[0], set()
-        for count in sorted(counts - {0, 1})[-2:]:
-            chunk = nest.extent(axis).ceil_div(count * _SHORTEST_PART) * _SHORTEST_PART
-            count = -(-nest.length(axis) // int(chunk)) if chunk.constant else count
-            if count > 1 and count not in offered:
-                offered.add(count)
-                with suppress(Refusal):
-                    options.append(self._split(nest, {axis: chunk}, count, 1))
+        room_us = min((part.cost.alone_us - part.cost.floor_us for part in parts), default=0)
+        for chunks, count in (
+            search.chunkings() if splits and room_us > self.machine.launch_us else ()
+        ):
+            with suppress(Refusal):
+                options.append(self._split(nest, chunks, count, 1))
         return options
 
     def _tilings(self, nest: Nest, beside_us: float) -> list[Schedule]:
@@ -215,11 +187,10 @@ class Scheduler:
             nonlocal refusal
             tiled, axes = nest, tile_axes(nest, machine, grid, budget)
             looped = [a.name for a in axes if a.role is Role.LOOP and a.name in nest.reduced]
-            if any(nest.direction(axis) is not Direction.Y for axis in looped) and (
-                finer := vectored()
-            ):
-                tiled, axes = finer, tile_axes(finer, machine, grid, budget)
-            elif looped and budget.walks_columns and (finer := grouped(looped[-1])):
+            if (
+                any(nest.direction(axis) is not Direction.Y for axis in looped)
+                and (finer := vectored())
+            ) or (looped and budget.walks_columns and (finer := grouped(looped[-1]))):
                 tiled, axes = finer, tile_axes(finer, machine, grid, budget)
             if axes in tried:
                 return None

@@ -94,7 +94,7 @@ class AscendTarget:
         return _fits(section)
 
     def emit(self, plan: Plan) -> Sources:
-        programs = [compile_kernel(kernel) for kernel in plan.kernels]
+        programs = plan.for_each_kernel(compile_kernel)
         grids = [
             kernel.blocks.min(program.core.how_many(self.arch))
             for kernel, program in zip(plan.kernels, programs, strict=True)
@@ -102,6 +102,7 @@ class AscendTarget:
         files = {
             f"{kernel.name}.cpp": kernel_text(program, kernel, self.arch)
             for kernel, program in zip(plan.kernels, programs, strict=True)
+            if not kernel.twin_of
         }
         host = host_files(plan, programs, grids, list(files))
         texts = formatted(files | {name: text for name, text in host.items() if ".txt" not in name})
@@ -109,7 +110,9 @@ class AscendTarget:
             KernelSource(
                 file, texts[file], str(grid), as_resources(program.reserved), notes=notes(program)
             )
-            for file, grid, program in zip(files, grids, programs, strict=True)
+            for file, grid, program in zip(
+                (f"{k.name}.cpp" for k in plan.kernels), grids, programs, strict=True
+            )
         )
         return Sources(tuple(kernels), {name: texts.get(name, host[name]) for name in host})
 
@@ -118,7 +121,7 @@ class AscendTarget:
 
         return [
             compiled
-            for kernel in manifest.kernels
+            for kernel in manifest.distinct_kernels
             for compiled in check_kernel(kernel.name, kernel.file, files[kernel.file])
         ]
 

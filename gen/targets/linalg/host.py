@@ -32,7 +32,9 @@ def print_host(plan: Plan, kernels: Sequence[Function]) -> str:
     for kernel, function in zip(plan.kernels, kernels, strict=True):
         scratch = [buffer for buffer in kernel.buffers if buffer in users]
         writer.body += (Alloc(memref_of(b)) for b in scratch if users[b][0] is kernel)
-        writer.body.append(Call(function.name, function.memrefs, function.sizes))
+        writer.body.append(
+            Call(function.name, tuple(map(memref_of, kernel.buffers)), function.sizes)
+        )
         writer.body += (Dealloc(memref_of(b)) for b in scratch if users[b][-1] is kernel)
     memrefs = tuple(map(memref_of, entry_buffers(plan)))
     entry = Function(entry_name(plan), memrefs, (), tuple(writer.body))
@@ -42,7 +44,9 @@ def print_host(plan: Plan, kernels: Sequence[Function]) -> str:
         *(f"  constant {b.name}: {b.type}, from {CONSTANTS_FILE}" for b in plan.constants),
         *(f"  output {buffer.name}: {buffer.type}" for buffer in plan.outputs),
     ]
-    return print_function(entry, heading, kernels)
+    return print_function(
+        entry, heading, list({kernel.name: kernel for kernel in kernels}.values())
+    )
 
 
 def _read_sizes(plan: Plan, writer: Arithmetic) -> None:

@@ -33,7 +33,7 @@ class Runner:
         self._plan = plan
         self._buffers = entry_buffers(plan)
         self._tool = find_tool("mlir-runner")
-        texts = [*(kernel.text for kernel in sources.kernels), *sources.host.values()]
+        texts = [*dict.fromkeys(kernel.text for kernel in sources.kernels), *sources.host.values()]
         self._lowered = lower_to_llvm(plan.name, link([*texts, self._driver()]))
 
     def _driver(self) -> str:

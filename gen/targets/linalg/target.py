@@ -70,17 +70,17 @@ class MlirTarget:
         return True
 
     def emit(self, plan: Plan) -> Sources:
-        functions = [self.lower(kernel) for kernel in plan.kernels]
-        kernels = tuple(
-            KernelSource(
+        functions = plan.for_each_kernel(self.lower)
+        named = {function.name: function for function in functions}
+        kernels = plan.for_each_kernel(
+            lambda kernel: KernelSource(
                 file=f"{kernel.name}.mlir",
-                text=print_function(function, _heading(kernel)),
+                text=print_function(named[kernel.name], _heading(kernel)),
                 grid="1",  # One call runs every tile.
                 size_type="index",
             )
-            for kernel, function in zip(plan.kernels, functions, strict=True)
         )
-        return Sources(kernels, {HOST_FILE: print_host(plan, functions)})
+        return Sources(tuple(kernels), {HOST_FILE: print_host(plan, functions)})
 
     def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
         from .toolchain import optimise, tool_version
@@ -89,7 +89,7 @@ class MlirTarget:
             if file.endswith(".mlir"):
                 optimise(file, files[file])
         tool = tool_version()
-        return [Compiled(kernel.name, tool, {}) for kernel in manifest.kernels]
+        return [Compiled(kernel.name, tool, {}) for kernel in manifest.distinct_kernels]
 
     def simulator(self, plan: Plan) -> Simulator:
         from .runner import Runner

@@ -38,6 +38,8 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
     addresses |= {b: str(Expr.of("_scratch") + at) for b, at in workspace.offsets.items()}
     addresses |= {b: f"_constants + {at}" for b, at in constant_offsets(plan).items()}
 
+    numbers = {name: n for n, name in enumerate(dict.fromkeys(k.name for k in plan.kernels))}
+
     def shape(buffer: Buffer) -> str:
         return _tuple(buffer.type.shape)
 
@@ -48,6 +50,7 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
         launches=[
             {
                 "kernel": kernel,
+                "number": numbers[kernel.name],
                 "starts_early": function.starts_early,
                 "threads": (function.warps + function.extra_warps) * architecture.warp_size,
                 "blocks": function.blocks(kernel.blocks, Expr.of("_cores")),
@@ -57,7 +60,10 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
                     + ["i"] * len(kernel.sizes)
                 ),
                 "arguments": [
-                    *(_encode(m, addresses[m.buffer]) for m in function.tensor_maps),
+                    *(
+                        _encode(m, addresses[kernel.passed_for(m.buffer)])
+                        for m in function.tensor_maps
+                    ),
                     *(addresses[buffer] for buffer in kernel.buffers),
                     *kernel.sizes,
                 ],

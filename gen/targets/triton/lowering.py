@@ -18,18 +18,11 @@ _I32 = Type("i32")
 
 
 def lower_plan(plan: Plan, architecture: Architecture) -> list[Function]:
-    last = len(plan.kernels) - 1 if architecture.overlaps_launches else 0
-    return [
-        _lower_kernel(
-            kernel, architecture, starts_early=0 < number <= last, lets_next=number < last
-        )
-        for number, kernel in enumerate(plan.kernels)
-    ]
+    overlaps = architecture.overlaps_launches and len(plan.kernels) > 1
+    return plan.for_each_kernel(lambda kernel: _lower_kernel(kernel, architecture, overlaps))
 
 
-def _lower_kernel(
-    kernel: Kernel, architecture: Architecture, *, starts_early: bool, lets_next: bool
-) -> Function:
+def _lower_kernel(kernel: Kernel, architecture: Architecture, overlaps: bool) -> Function:
     writer = Writer()
     buffers = {
         buffer.name: writer.value(
@@ -38,15 +31,14 @@ def _lower_kernel(
         for buffer in kernel.buffers
     }
     sizes = {size: writer.value(size, _I32) for size in kernel.sizes}
-    if lets_next:
+    if overlaps:
         _signal(writer, "griddepcontrol.launch_dependents;", "The next kernel may start, and wait.")
-    if starts_early:
         _signal(writer, "griddepcontrol.wait;", "Wait until the kernel before has finished.")
     lower = lower_matrix_kernel if kernel.sections[0].dots else _lower_streams
     function = lower(kernel, Scope(writer, architecture, buffers, sizes), architecture)
     arguments = (*function.body.arguments, *buffers.values(), *sizes.values())
     body = without_dead_ops(Region(arguments, function.body.ops), set())
-    return replace(function, body=body, starts_early=starts_early, notes=tuple(writer.notes))
+    return replace(function, body=body, starts_early=overlaps, notes=tuple(writer.notes))
 
 
 def _lower_streams(kernel: Kernel, scope: Scope, architecture: Architecture) -> Function:

@@ -55,7 +55,13 @@ class SectionLowering:
         self.indexer = indexer = Indexer(writer, scope.sizes)
         self._positions = Positions(section, indexer)
         self.memory = Memory(
-            writer, scope.architecture.vendor, indexer, frames, self._positions, scope.buffers, self._in_frame
+            writer,
+            scope.architecture.vendor,
+            indexer,
+            frames,
+            self._positions,
+            scope.buffers,
+            self._in_frame,
         )
         self._values: dict[str, Value] = {}
         self._cheap: dict[str, Constant | Index] = {}  # Made again in whichever frame is wanted.
@@ -265,7 +271,9 @@ def _become_integers(section: Section) -> set[Tile]:
     found: dict[Tile, bool] = {}
     for op in reversed(list(walk(section.body))):
         ends = isinstance(op, Pointwise) and (
-            op.result.dtype.is_integer if op.op == "cast" else op.op in ROUNDINGS and found.get(op.result)
+            op.result.dtype.is_integer
+            if op.op == "cast"
+            else op.op in ROUNDINGS and found.get(op.result)
         )
         for tile in operands(op):
             found[tile] = found.get(tile, True) and bool(ends)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ....ir.expr import Expr
-from ....ir.kernel import Section
+from ....ir.kernel import Kernel, Section
 from ....ir.plan import Plan
 from ...schedule.liveness import held_bytes
 from ...schedule.machine import Machine, MatrixUnit
@@ -88,8 +88,11 @@ class TritonTarget:
     def emit(self, plan: Plan) -> Sources:
         architecture = self.architecture
         functions = lower_plan(plan, architecture)
-        kernels = tuple(
-            KernelSource(
+        named = {function.name: function for function in functions}
+
+        def source(kernel: Kernel) -> KernelSource:
+            function = named[kernel.name]
+            return KernelSource(
                 file=f"{kernel.name}.ttgir",
                 text=print_function(function, kernel, architecture),
                 grid=str(function.blocks(kernel.blocks, Expr.of(architecture.cores))),
@@ -98,8 +101,8 @@ class TritonTarget:
                 notes=(f"{function.warps + function.extra_warps} warps a block", *function.notes),
                 descriptors=tuple(map(_describe, function.tensor_maps)),
             )
-            for kernel, function in zip(plan.kernels, functions, strict=True)
-        )
+
+        kernels = tuple(plan.for_each_kernel(source))
         return Sources(kernels, {LAUNCHER: print_launcher(plan, functions, architecture)})
 
     def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
@@ -119,7 +122,8 @@ class TritonTarget:
             for kernel, function in zip(plan.kernels, functions, strict=True):
                 buffers = [memory[buffer.name] for buffer in kernel.buffers]
                 maps = [
-                    Descriptor.of(m, memory[m.buffer.name], sizes) for m in function.tensor_maps
+                    Descriptor.of(m, memory[kernel.passed_for(m.buffer).name], sizes)
+                    for m in function.tensor_maps
                 ]
                 run(
                     function,

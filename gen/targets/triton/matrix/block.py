@@ -37,6 +37,7 @@ GROUP_WARPS = 4
 REGISTERS = {1: (None, 255, 255), 2: (168, 232, 40), 3: (128, 160, 32)}
 _WORKING_REGISTERS = 44  # For addresses, counters and values in passing.
 _COPIED_REGISTERS = 80  # More for WMMA, where each half of a warp holds all of an operand.
+_MMA_STEP_BYTES = 32  # The depth of one instruction.
 _MOST_FMA_READS = 512  # Of one thread in one product. With more, ptxas spills nearly all of them.
 _SPARE_BYTES = 2048  # For barriers, alignment and small exchanges.
 _MOST_STAGES = 6
@@ -96,11 +97,11 @@ class Block:
         lanes = sum(rows * self.whole.axis[dot.column].tile for dot in dots)
         is_large = lanes >= (8192 if self.instruction.family in ("wgmma", "fma") else 32768)
         count = 8 if is_large else 4
-        is_chain = len({dot.column for dot in dots}) > 1 or any(
-            isinstance(op, Reduce) for op in self._ops
-        )
-        if is_chain or self.instruction.family in ("wgmma", "fma"):
+        reduces = any(isinstance(op, Reduce) for op in self._ops)
+        if len({dot.column for dot in dots}) > 1 or self.instruction.family in ("wgmma", "fma"):
             return min(count, rows // 16), 1
+        if reduces:  # So wide a row would leave one warp no registers for the work on it.
+            return (min(4, rows // 16), 2) if columns > 128 else (min(count, rows // 16), 1)
         across = min(count // 2 if columns > rows else 2, columns // 16)
         return min(count // across, rows // 16), across
 
@@ -207,6 +208,9 @@ class Block:
     def _spare_register_bytes(self) -> int:
         working = _WORKING_REGISTERS + _COPIED_REGISTERS * (self.instruction.family == "wmma")
         room = (REGISTERS[self.groups][1] - working) * 4 * self.threads
+        if self.instruction.family == "mma":  # Each row of warps holds a step of the right operand.
+            columns = max(self.whole.axis[dot.column].tile for dot in self.whole.dots)
+            room -= self.warps[0] * columns * _MMA_STEP_BYTES
         return room - self._most_held(self.whole.body, set())
 
     @cached_property

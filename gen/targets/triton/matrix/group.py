@@ -110,7 +110,9 @@ class Group(Walk):
         start = self._spread(op.accumulator, frame, frame.dims) if op.accumulator else None
         instruction, name = self._block.instruction, op.result.name
         if wide := instruction.widens_to:
-            left, right = (self._arithmetic.widen_fp8(x, op.left.dtype, wide) for x in (left, right))
+            left, right = (
+                self._arithmetic.widen_fp8(x, op.left.dtype, wide) for x in (left, right)
+            )
         self._start_product(op, left, right, None if instruction.is_coarse else start, type)
         if start and instruction.is_coarse:
             self._finish_products()
@@ -133,7 +135,9 @@ class Group(Walk):
         else:
             self._running.append(op.result)
         args.append(writer.constant(start is not None, Type("i1")))
-        self._values[name] = writer.op("ttng.warp_group_dot", type, *args, name=name, waits=waits, coarse=coarse)
+        self._values[name] = writer.op(
+            "ttng.warp_group_dot", type, *args, name=name, waits=waits, coarse=coarse
+        )
 
     def _operand(self, op: Dot, side: int) -> Value:
         """In shared memory, unless it is a left operand that is laid out as a result."""

@@ -1,0 +1,84 @@
+"""The tilings of a nest that are worth trying on a matrix unit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from ....ir.expr import Expr
+from ....ir.kernel import Pointwise, Reduce, Section, walk
+from ....ir.ops.contractions import Einsum
+from ....ir.ops.sources import Source
+from ....ir.ops.views import View
+from ..cost import Cost, typical
+from ..machine import Machine, MatrixUnit
+from ..nest import Nest
+from ..splitting import split_choices
+from ..staging import stage
+from ..terms import Refusal
+from ..trace import Work
+from .cost import estimate_matrix, least_time_us, rough_steps
+from .products import orientations
+from .tiling import matrix_tilings
+
+_SHORTEST_PART = 256  # Of a split axis.
+
+
+class MatrixSearch:
+    """Staging is slow, so tilings are ranked by a bound on their time that needs none."""
+
+    def __init__(self, nest: Nest, machine: Machine, unit: MatrixUnit) -> None:
+        self._nest = nest
+        self._machine = machine
+        self._unit = unit
+        self._blocks: set[int] = set()
+
+    def sections(
+        self, fits: Callable[[Section], bool], thorough: bool
+    ) -> list[tuple[Section, Cost]]:
+        nest, machine, unit = self._nest, self._machine, self._unit
+        found: list[tuple[Section, Cost]] = []
+        for matrices in orientations(nest, unit):
+            tilings = dict.fromkeys(matrix_tilings(nest, matrices, machine, unit))
+            steps, outlines = rough_steps(nest, matrices), [Section(axes, ()) for axes in tilings]
+            self._blocks.update(typical(outline.blocks, outline) for outline in outlines)
+            bounds = [least_time_us(steps, outline, machine, unit) for outline in outlines]
+            for bound, outline in sorted(zip(bounds, outlines, strict=True), key=lambda p: p[0]):
+                if not thorough and any(bound >= 0.97 * cost.unmasked_us for _, cost in found):
+                    break
+                with suppress(Refusal):
+                    section = stage(nest, outline.axes, matrices)
+                    if (unit.fuses or _only_multiplies(section)) and fits(section):
+                        found.append((section, estimate_matrix(section, machine, unit)))
+            if found and nest.length(matrices.row) >= unit.least_tile[0]:
+                break
+        return found
+
+    def chunkings(self) -> Iterator[tuple[dict[str, Expr], int]]:
+        """Ways to split the longest reduced axis, where the tilings leave most cores idle."""
+        nest, cores, offered = self._nest, self._unit.cores, {1}
+        # Where two parts would not fit in one wave, three may fill two.
+        counts = {cores // blocks for blocks in self._blocks} - {0, 1}
+        counts = counts or {3 for blocks in self._blocks if 3 * blocks <= 2 * cores}
+        for parts in sorted(counts)[-2:]:
+            axis = next(split_choices(nest))[0]
+            chunk = nest.extent(axis).ceil_div(parts * _SHORTEST_PART) * _SHORTEST_PART
+            parts = -(-nest.length(axis) // int(chunk)) if chunk.constant else parts
+            if parts not in offered:
+                offered.add(parts)
+                yield {axis: chunk}, parts
+
+
+def require_lone_product(work: Work) -> None:
+    ops = [node.op for node in work.nodes if not isinstance(node.op, View | Source)]
+    if any(isinstance(op, Einsum) for op in ops) and sum(op.op != "cast" for op in ops) > 1:
+        raise Refusal("this target's matrix unit runs a product in a kernel of its own")
+
+
+def _only_multiplies(section: Section) -> bool:
+    (dot, *others), ops = section.dots, list(walk(section.body))
+    steps = [op for op in ops if isinstance(op, Pointwise | Reduce)]
+    return not others and all(
+        isinstance(op, Pointwise) and op.op == "cast" and op.result.axes == dot.result.axes
+        for op in steps
+    )
