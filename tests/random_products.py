@@ -48,7 +48,8 @@ def any_product_schedule(graph, target, seed):
         multiplying = [w for w in ways if any(part.section.dots for part in w.phases[0])]
         return generator.choice(multiplying or ways)
 
-    return lower(graph, target, scheduler=Scheduler(machine, target.fits, choose)).plan
+    scheduler = Scheduler(machine, target.fits, choose, thorough=True)
+    return lower(graph, target, scheduler=scheduler).plan
 
 
 def with_mma(target):

@@ -84,6 +84,14 @@ def assert_right(graph, inputs, outputs):
     assert not wrong, f"{wrong}\n{graph}"
 
 
+def rewritten(region, change):
+    """A Triton region with `change(op)` for each op, which is dropped if that is None."""
+    ops = (
+        replace(op, regions=tuple(rewritten(r, change) for r in op.regions)) for op in region.ops
+    )
+    return replace(region, ops=tuple(new for op in ops if (new := change(op))))
+
+
 def any_schedule(graph, target_name, seed, arch=None):
     """A plan from legal schedules picked at random, on a machine so small that all kinds arise."""
     target, generator = find_target(target_name, arch), np.random.default_rng(seed)

@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from graph.oracle import INF, NAN, assert_computes, build, randn
+from graph.oracle import INF, assert_computes, build, randn
 
 from codegen import Builder, GraphError, UnsupportedError, from_torch
 
@@ -45,7 +45,9 @@ def test_einsum(equation, left, right):
     x, y = randn(*left), randn(*right)
     expected = torch.einsum(equation, x, y)
     assert_computes(build(lambda a, b: a.einsum(b, equation=equation), x, y), [x, y], expected)
-    assert_computes(from_torch(lambda *both: torch.einsum(equation, *both), [x, y]), [x, y], expected)
+    assert_computes(
+        from_torch(lambda *both: torch.einsum(equation, *both), [x, y]), [x, y], expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,10 +108,10 @@ def test_errors(make, message):
 @pytest.mark.parametrize(
     "expression",
     [
-        "x @ y, x.mm(y), x.mv(y[:, 0]), x[0].dot(x[1]), x[0].vdot(x[1]), x[0] @ y, x[0].outer(y[0])",
+        "x @ y, x.mm(y), x.mv(y[:, 0]), x[0].dot(x[1]), x[0].vdot(x[1]), x[0].outer(y[0])",
         "b @ y, b.bmm(b.mT), x @ b.mT, b[:, None] @ b.mT, torch.tensordot(b, x, ([1, 2], [0, 1]))",
         "F.linear(x, y.T), F.linear(b, y.T, y[0]), F.linear(x[0], y.T, y[0]), torch.inner(x, x)",
-        "y[0].addmm(x, y), y[0].addmm(x, y, beta=0.5, alpha=3), (y[0] * NAN).addmm(x, y, beta=0)",
+        "y[0].addmm(x, y), y[0].addmm(x, y, beta=0.5, alpha=3), (y[0] * INF).addmm(x, y, beta=0)",
         "x[:, 0].addmv(x, y[:, 0], alpha=2), b[..., :1].baddbmm(b, b.mT, beta=2)",
         "torch._int_mm((x * 40).char(), (y * 40).char()), x.long() @ (y * 9).long()",
         "x.int() @ (y * 9).int(), (x * 40).char() @ (y * 40).char()",

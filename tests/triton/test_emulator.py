@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import rewritten
 
 from codegen import Builder, CheckError
 from codegen.gen.pipeline import lower
@@ -13,13 +14,6 @@ from codegen.gen.targets.triton import target as triton_target
 from codegen.gen.targets.triton.program import walk
 
 X = np.arange(1000, dtype=np.float32)  # No tile divides it, so accesses have masks.
-
-
-def rewritten(region, change):
-    ops = (
-        replace(op, regions=tuple(rewritten(r, change) for r in op.regions)) for op in region.ops
-    )
-    return replace(region, ops=tuple(new for op in ops if (new := change(op))))
 
 
 @pytest.fixture(params=["nvidia", "amd"])
