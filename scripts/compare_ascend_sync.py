@@ -213,7 +213,7 @@ def main():
         their_z, theirs = run(program.name, text, "ffts", auto_sync=True)
         if their_z is not None:
             np.testing.assert_array_equal(z, their_z)
-        print(f"| {write.__doc__} | {cells(ours)} | {cells(theirs)} |", flush=True)
+        print(f"| {write.__doc__.rstrip('.')} | {cells(ours)} | {cells(theirs)} |", flush=True)
 
 
 if __name__ == "__main__":

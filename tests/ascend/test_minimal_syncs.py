@@ -1,5 +1,7 @@
 """Deleting any one barrier or flag pair from a golden kernel makes the model report a race."""
 
+from pathlib import Path
+
 import pytest
 from ascend.deletion import spare_syncs
 from ascend.graphs import TARGET, graph_of, plan_of
@@ -18,12 +20,25 @@ def test_golden_kernels(name):
         assert spare_syncs(kernel, texts[f"{kernel.name}.cpp"], runs) == []
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "f32", "i8"])
-def test_cube_kernels(dtype):
-    plan = plan_of(graph_of(f"{dtype}[k, m]; {dtype}[k, n]", lambda a, b: a.T @ b))
-    runs = [{"m": 150, "k": 600, "n": 150}, {"m": 400, "k": 0, "n": 20}]
-    for kernel, source in zip(plan.kernels, TARGET.emit(plan).kernels, strict=True):
-        assert spare_syncs(kernel, source.text, runs) == []
+# The cube unit's layouts matter to no other target, so their goldens are kept here.
+CUBE = {
+    "linear_bf16": ("bf16[m, 640]; bf16[256, 640]", lambda x, w: x.linear(w)),
+    "transposed_f32": ("f32[k, m]; f32[k, n]", lambda a, b: a.T @ b),
+    "transposed_i8": ("i8[k, m]; i8[k, n]", lambda a, b: a.T @ b),
+}
+
+
+@pytest.mark.parametrize("name", CUBE)
+def test_golden_cube_kernels(name, pytestconfig):
+    plan, file = plan_of(graph_of(*CUBE[name])), Path(__file__).parent / "golden" / f"{name}.cpp"
+    (source,) = TARGET.emit(plan).kernels
+    if pytestconfig.getoption("--update-golden"):
+        file.write_bytes(source.text.encode())
+    assert file.read_text() == source.text, (
+        f"if that is meant, run pytest {__file__} --update-golden"
+    )
+    runs = [{"m": 140, "k": 600, "n": 150}, {"m": 400, "k": 0, "n": 20}]
+    assert spare_syncs(plan.kernels[0], source.text, runs) == []
 
 
 def test_a_spare_barrier_or_flag_is_found():

@@ -67,7 +67,9 @@ class Example(ProgramBuilder):
         program = synchronise(self.finish())
         assert find_faults(program) == []
         assert synchronise(program) == program
-        return " ".join(words(program.body)).removesuffix(" ALL")
+        *body, last = words(program.body)
+        assert last == "ALL"
+        return " ".join(body)
 
 
 @pytest.fixture
@@ -102,6 +104,21 @@ def test_queue_steps_stay_outside_loops(k):
     assert (
         k.result() == "load enqueue:a dequeue:a [ exp ] enqueue:c dequeue:c [ store ] free:a free:c"
     )
+
+
+def test_a_tensor_written_in_a_loop_is_handed_over_after_it(k):
+    c = k.queued("c", Route.OUT)
+    with k.loop("i", 8) as i:
+        k.exp(c[i * 64], k.p)
+    k.store(k.y, c, 512)
+    k.free(c)
+    assert k.result() == "[ exp ] enqueue:c dequeue:c store free:c"
+
+
+def test_a_scalar_read_waits_for_its_load_alone(k):
+    k.load(k.p, k.x, 64)
+    k.get("first", k.p)
+    assert k.result() == "load +MTE2_S -MTE2_S get"
 
 
 def test_an_update_in_place_needs_a_barrier_between_trips(k):
@@ -219,6 +236,15 @@ def test_existing_barriers_are_replaced(k):
     k.exp(k.p, k.p)
     k.block += [s.Barrier(pipe) for pipe in ("V", "V", "MTE2", None, "V")]
     assert k.result() == "exp"
+
+
+def test_barriers_of_different_pipes_do_not_absorb_each_other(k):
+    k.exp(k.p, k.p)
+    k.load(k.q, k.x, 64)
+    k.exp(k.p, k.p)
+    k.load(k.q, k.y, 64)
+    k.exp(k.p, k.p)
+    assert k.result() == "exp load V exp MTE2 load V exp"
 
 
 def test_more_flags_than_event_ids_share_them(k):
