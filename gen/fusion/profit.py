@@ -11,6 +11,8 @@ from ...ir.errors import ArgumentError
 from ...ir.graph import Argument, Graph, Node
 from ...ir.kernel import Buffer, Section
 from ...ir.names import Namer
+from ...ir.ops.contractions import Einsum
+from ...ir.ops.views import View
 from ..passes.precision import Precision
 from ..schedule.nest import estimate_size
 from ..schedule.search import Scheduler
@@ -21,7 +23,7 @@ from .dataflow import Dataflow, products_in_a_row
 from .driver import MAX_OPS, Decision, Merger, Partition, finish, without_full_collections
 from .recomputing import RECOMPUTE, recompute
 from .redoing import Redoer, quote, retell
-from .rules import RULES, Rule
+from .rules import EPILOGUE, RULES, Rule
 
 _MOST_TILINGS = 32
 
@@ -74,6 +76,10 @@ def _hurried(scheduler: Scheduler, operands: int) -> Scheduler:
     return replace(scheduler, fits=fits)
 
 
+def _fuses_products(scheduler: Scheduler) -> bool:
+    return scheduler.machine.matrix is None or scheduler.machine.matrix.fuses
+
+
 class _Pricer:
     def __init__(self, dataflow: Dataflow, scheduler: Scheduler, max_products: int) -> None:
         self._dataflow = dataflow
@@ -120,8 +126,21 @@ class _Pricer:
         products = (p.cost.floor_us for phase in schedule.phases for p in phase if p.section.dots)
         return _Price(schedule.time_us(machine), max(floor, sum(products)))
 
+    def _crowds_a_product(self, members: Sequence[str]) -> bool:
+        """A product with a vector runs on the vector unit, and so fuses as any sum does."""
+        graph = self._dataflow.graph
+        nodes = [graph.node[name] for name in members]
+        working = [node for node in nodes if node.op.op != "cast" and not isinstance(node.op, View)]
+        return len(working) > 1 and any(
+            isinstance(node.op, Einsum)
+            and node.op.has_rows_and_columns(*map(graph.types.__getitem__, node.operands))
+            for node in working
+        )
+
     def judge(self, parts: Sequence[Sequence[str]]) -> str | None:
         members = [name for part in parts for name in part]
+        if not _fuses_products(self._scheduler) and self._crowds_a_product(members):
+            return "this target's matrix unit runs a product in a kernel of its own"
         apart = sum(self.price(part).time_us for part in parts)
         together = self.price(members, patience_us=apart)
         if together.refusal:
@@ -145,7 +164,10 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
     groups: list[list[Area]] = []
     redone: set[str] = set()
     decisions: list[Decision] = []
-    for area in bold.run(options.rules):
+    rules = options.rules
+    if not _fuses_products(scheduler):
+        rules = [replace(rule, is_judged=True) if rule is EPILOGUE else rule for rule in rules]
+    for area in bold.run(rules):
         price = pricer.price(area.members) if len(area) > 1 else None
         slack = 3 if area.products else 1.5  # Vector work beside a product is not in its floor.
         if price and price.time_us > slack * price.floor_us + 4 * scheduler.machine.launch_us:

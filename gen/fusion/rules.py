@@ -198,6 +198,7 @@ def _side_by_side(area: Area, areas: AreaGraph) -> Iterable[Area]:
     return (a for a in islice(following, _LOOKAHEAD) if a not in area.consumers and is_small(a))
 
 
+EPILOGUE = Rule("matmul epilogue", _matmul_epilogue)
 _PROLOGUE_CHAIN = Rule("reduce prologue chain", _chain(_reduce_prologue))
 
 # Safe on any back end: pointwise work, and one reduction with the work around it.
@@ -205,7 +206,7 @@ CLASSIC_RULES = (
     Rule("reshape", _reshape, take="first"),
     Rule("pointwise chain", _chain(_pointwise_fan_in)),
     Rule("pointwise fan-in", _pointwise_fan_in),
-    Rule("matmul epilogue", _matmul_epilogue),
+    EPILOGUE,
     _PROLOGUE_CHAIN,
     Rule("reduce prologue fan-in", _reduce_prologue),
     Rule("sink chain", _sink_chain),

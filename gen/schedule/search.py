@@ -16,8 +16,7 @@ from ...ir.names import Namer
 from .contiguity import coalesce, expose_rows, expose_vectors, peel
 from .cost import Cost, estimate, launch_time
 from .machine import Machine, MatrixUnit
-from .matrix.products import orientations
-from .matrix.search import MatrixSearch, require_lone_product
+from .matrix.search import MatrixSearch
 from .nest import Nest, group_stores
 from .rescaling import hoist_divisors
 from .splitting import split, split_choices
@@ -113,9 +112,6 @@ class Scheduler:
             nests = [coalesce(nest) for nest in nests]
         if self.machine.whole_axes:
             return Schedule((tuple(map(self._untiled, nests)),))
-        unit = self.machine.matrix
-        if unit and not unit.fuses and any(next(orientations(n, unit), None) for n in nests):
-            require_lone_product(work)
         return self._together([hoist_divisors(nest) for nest in nests], _MOST_SPLITS)
 
     def _untiled(self, nest: Nest) -> Scheduled:

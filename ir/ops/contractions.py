@@ -117,6 +117,10 @@ class Einsum(_Contraction):
     def subscripts(self, left: TensorType, right: TensorType) -> Subscripts:
         return _parse(self.equation, left, right)
 
+    def has_rows_and_columns(self, left: TensorType, right: TensorType) -> bool:
+        ours, theirs, result = map(set, self.subscripts(left, right))
+        return bool((ours - theirs) & result and (theirs - ours) & result)
+
     def count(self, left: TensorType, right: TensorType) -> Expr:
         """The products in each sum."""
         sizes = self.sizes(left, right)

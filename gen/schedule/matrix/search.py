@@ -7,16 +7,12 @@ from contextlib import suppress
 
 from ....ir.expr import Expr
 from ....ir.kernel import Pointwise, Reduce, Section, walk
-from ....ir.ops.contractions import Einsum
-from ....ir.ops.sources import Source
-from ....ir.ops.views import View
 from ..cost import Cost, typical
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
 from ..splitting import split_choices
 from ..staging import stage
 from ..terms import Refusal
-from ..trace import Work
 from .cost import estimate_matrix, least_time_us, rough_steps
 from .products import orientations
 from .tiling import matrix_tilings
@@ -67,12 +63,6 @@ class MatrixSearch:
             if parts not in offered:
                 offered.add(parts)
                 yield {axis: chunk}, parts
-
-
-def require_lone_product(work: Work) -> None:
-    ops = [node.op for node in work.nodes if not isinstance(node.op, View | Source)]
-    if any(isinstance(op, Einsum) for op in ops) and sum(op.op != "cast" for op in ops) > 1:
-        raise Refusal("this target's matrix unit runs a product in a kernel of its own")
 
 
 def _only_multiplies(section: Section) -> bool:

@@ -30,6 +30,7 @@ from ....ir.kernel import (
 )
 
 _Known = Scalar | Tile  # The number in every lane, or the tile that a value equals.
+_Positions = dict[Tile, tuple[Expr, ...]]  # A tile is the largest of these, if there are any.
 # The comparison holds where `sign * (left - right) - gap` is not negative.
 _COMPARISONS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
 _NEUTRAL = {"add": 0, "mul": 1, "maximum": -math.inf, "minimum": math.inf}
@@ -73,35 +74,60 @@ def _margins(loop: Loop, section: Section, steps: Mapping[Tile, Step]) -> Iterat
     for op in loop.body:
         if not isinstance(op, Pointwise) or op.op not in _COMPARISONS:
             continue
-        if not all(tile in positions for tile in op.operands):
-            continue
-        (sign, gap), (left, right) = _COMPARISONS[op.op], op.operands
-        holds = (positions[left] - positions[right]) * sign - gap
-        axes = holds.symbols & section.axis.keys()
-        slopes = (holds.stride(axis) for axis in axes)
-        if loop.axis in axes and axes <= usable and all(s and s.constant for s in slopes):
-            for outcome, margin in ((False, holds), (True, -1 - holds)):
-                if _changes_nothing(loop, steps, op.result, outcome):
-                    yield margin
+        for outcome, margin in _deciding(op, positions):
+            axes = margin.symbols & section.axis.keys()
+            slopes = (margin.stride(axis) for axis in axes)
+            is_linear = axes <= usable and all(slope and slope.constant for slope in slopes)
+            if (
+                loop.axis in axes
+                and is_linear
+                and _changes_nothing(loop, steps, op.result, outcome)
+            ):
+                yield margin
 
 
-def _positions(steps: Mapping[Tile, Step]) -> dict[Tile, Expr]:
+def _deciding(test: Pointwise, positions: _Positions) -> Iterator[tuple[bool, Expr]]:
+    """Each outcome, with a margin that settles it wherever the margin is negative."""
+    sign, gap = _COMPARISONS[test.op]
+    larger, smaller = (positions.get(tile, ()) for tile in test.operands[::sign])
+    if len(larger) == 1:
+        yield from ((False, larger[0] - side - gap) for side in smaller)
+    if len(smaller) == 1:
+        yield from ((True, smaller[0] - side + gap - 1) for side in larger)
+
+
+def _positions(steps: Mapping[Tile, Step]) -> _Positions:
     """The integer tiles that are expressions in axes and sizes, with no risk of wrapping."""
-    found: dict[Tile, Expr] = {}
+    found: _Positions = {}
+    clamped = set()  # To 32 bits, which changes no comparison with a position.
     for tile, step in steps.items():
         if tile.dtype not in (DType.I32, DType.I64):
             continue
         if isinstance(step, Index):
-            found[tile] = step.value
+            found[tile] = (step.value,)
         elif isinstance(step, Constant) and abs(step.value) < 2**30:
-            found[tile] = Expr.of(int(step.value))
-        elif isinstance(step, Pointwise) and all(t in found for t in step.operands):
-            first, last = found[step.operands[0]], found[step.operands[-1]]
-            if step.op in ("add", "sub"):
-                found[tile] = first + last if step.op == "add" else first - last
-            elif step.op == "cast" and tile.dtype is DType.I64:
+            found[tile] = (Expr.of(int(step.value)),)
+        elif isinstance(step, Pointwise) and (first := found.get(step.operands[0])):
+            operand, other = step.operands[0], steps.get(step.operands[-1])
+            limit = other.value if isinstance(other, Constant) else None
+            if (step.op, limit) in zip(("maximum", "minimum"), DType.I32.limits, strict=True):
                 found[tile] = first
+                clamped.add(tile)
+            elif step.op == "cast":
+                is_whole = tile.dtype is DType.I64 or isinstance(steps[operand], Index)
+                if is_whole or operand in clamped:
+                    found[tile] = first
+            elif len(first) == len(last := found.get(step.operands[-1], ())) == 1:
+                found[tile] = _combined(step, first[0], last[0])
     return found
+
+
+def _combined(step: Pointwise, first: Expr, last: Expr) -> tuple[Expr, ...]:
+    if step.op == "mul" and step.result.dtype is DType.I64:
+        is_small = all(abs(scale) < 2**16 for _, scale in (first * last).terms)
+        return (first * last,) if is_small else ()
+    sums = {"add": (first + last,), "sub": (first - last,), "neg": (-first,)}
+    return (first, -first) if step.op == "abs" else sums.get(step.op, ())
 
 
 def _changes_nothing(loop: Loop, steps: Mapping[Tile, Step], test: Tile, outcome: bool) -> bool:
