@@ -10,7 +10,7 @@ A time is reported only if the same run found the outputs right on fresh random 
 import argparse
 import json
 import math
-import statistics
+import sys
 import time
 from pathlib import Path
 
@@ -19,11 +19,10 @@ import triton
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from workloads import WORKLOADS
+from write_benchmark_docs import PEERS, workload_table
 
 import codegen
 from codegen.gen.running.timing import device_time_us, wall_time_us
-
-PEERS = ("eager", "compile", "max-autotune")
 
 
 class Float64(TorchFunctionMode):
@@ -53,7 +52,9 @@ def time_peers(workload, args, clock):
     times = {"eager": clock(lambda: workload.fn(*args))}
     for name, mode in (("compile", "default"), ("max-autotune", autotune)):
         torch.compiler.reset()
-        compiled = torch.compile(workload.fn, mode=mode, dynamic=False)
+        compiled, start = torch.compile(workload.fn, mode=mode, dynamic=False), time.perf_counter()
+        compiled(*args)
+        times[f"{name} seconds"] = time.perf_counter() - start
         times[name] = clock(lambda: compiled(*args))  # noqa: B023
     return times
 
@@ -67,23 +68,20 @@ def measure(workload, saved_peers):
     row["right"] = is_right(workload.fn, args, ours(*args))
     row["codegen"] = clock(lambda: ours(*args)) if row["right"] else math.nan
     peers = saved_peers or time_peers(workload, args, clock)
-    row |= {name: peers[name] for name in PEERS}
+    row = peers | row
     row["speedup"] = min(row[name] for name in PEERS) / row["codegen"]
     return row
 
 
-def print_table(rows):
-    print("| Group | Workload | Eager | compile | max-autotune | codegen | Speed-up |")
-    print("|---|---|---|---|---|---|---|")
-    for name, row in rows.items():
-        times = " | ".join(f"{row[key]:.1f}" for key in (*PEERS, "codegen"))
-        speedup = f"{row['speedup']:.2f}x" if row["right"] else "WRONG"
-        print(f"| {row['group']} | {name} | {times} | {speedup} |")
-    for group in dict.fromkeys(row["group"] for row in rows.values()):
-        scores = [row["speedup"] for row in rows.values() if row["group"] == group]
-        print(
-            f"| {group} | geometric mean | | | | | **{statistics.geometric_mean(scores):.2f}x** |"
-        )
+def save(path, rows, **notes):
+    setting = {
+        "device": torch.cuda.get_device_name(),
+        "torch": torch.__version__,
+        "triton": triton.__version__,
+        "date": time.strftime("%Y-%m-%d"),
+    }
+    if path:
+        path.write_text(json.dumps(setting | notes | {"rows": rows}, indent=1) + "\n")
 
 
 def main():
@@ -102,17 +100,10 @@ def main():
                 rows[name] = measure(workload, saved.get(name))
             except codegen.UnsupportedError as error:
                 print(f"{name} is not supported: {error}")
-    setting = {
-        "device": torch.cuda.get_device_name(),
-        "torch": torch.__version__,
-        "triton": triton.__version__,
-        "date": time.strftime("%Y-%m-%d"),
-        "peers_from_this_run": not saved,
-    }
-    print(", ".join(f"{key}: {value}" for key, value in setting.items()) + "; microseconds\n")
-    print_table(rows)
-    if options.save:
-        options.save.write_text(json.dumps(setting | {"rows": rows}, indent=1) + "\n")
+            else:
+                print(f"{name}: {rows[name]['codegen']:.1f} us", file=sys.stderr)
+                save(options.save, rows, peers_from_this_run=not saved)
+    print(workload_table(rows))
     raise SystemExit(0 if all(row["right"] for row in rows.values()) else 1)
 
 

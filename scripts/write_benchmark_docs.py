@@ -1,0 +1,105 @@
+"""Writes the tables and the chart of docs/benchmarks.md from the results saved in docs/results/."""
+
+import json
+import math
+import re
+import statistics
+from pathlib import Path
+
+DOCS = Path(__file__).parent.parent / "docs"
+PEERS = ("eager", "compile", "max-autotune")
+
+_ROW, _LABELS, _DOUBLING = 18, 190, 130  # In pixels.
+
+
+def _score(rows):
+    return f"**{statistics.geometric_mean(row['speedup'] for row in rows):.2f}x**"
+
+
+def workload_table(rows):
+    lines = [
+        "| Group | Workload | Eager | compile | max-autotune | codegen | Speed-up |",
+        "|---|---|--:|--:|--:|--:|--:|",
+    ]
+    for group in dict.fromkeys(row["group"] for row in rows.values()):
+        members = {name: row for name, row in rows.items() if row["group"] == group}
+        for name, row in members.items():
+            times = " | ".join(f"{row[key]:.1f}" for key in (*PEERS, "codegen"))
+            speedup = f"{row['speedup']:.2f}x" if row["right"] else "WRONG"
+            lines.append(f"| {group} | {name} | {times} | {speedup} |")
+        lines.append(f"| **{group}** | geometric mean | | | | | {_score(members.values())} |")
+    lines.append(f"| **all** | geometric mean | | | | | {_score(rows.values())} |")
+    return "\n".join(lines)
+
+
+def product_table(rows):
+    lines = ["| Work | Against | Theirs | codegen | Speed-up |", "|---|---|--:|--:|--:|"]
+    for peer in dict.fromkeys(row["against"] for row in rows.values()):
+        members = {name: row for name, row in rows.items() if row["against"] == peer}
+        lines += (
+            f"| {name} | {peer} | {row['peer']:.1f} | {row['codegen']:.1f} | {row['speedup']:.2f}x |"
+            for name, row in members.items()
+        )
+        if len(members) > 1:
+            lines.append(f"| geometric mean | {peer} | | | {_score(members.values())} |")
+    return "\n".join(lines)
+
+
+def compile_table(rows):
+    keys = {
+        "codegen": "compile_seconds",
+        "torch.compile": "compile seconds",
+        "torch.compile, max-autotune": "max-autotune seconds",
+    }
+    totals = (
+        f"| {name} | {sum(row[key] for row in rows.values()):.0f} |" for name, key in keys.items()
+    )
+    return "\n".join([f"| Compiler | Seconds for all {len(rows)} |", "|---|--:|", *totals])
+
+
+def chart(rows):
+    """A bar for each speed-up, on a scale of doublings that starts at 1x."""
+    zero, bottom = _LABELS + _DOUBLING // 4, _ROW * (len(rows) + 1)
+    doublings = math.ceil(math.log2(max(row["speedup"] for row in rows.values())))
+    parts = ['<rect width="100%" height="100%" fill="white"/>']
+    for step in range(doublings + 1):
+        x = zero + step * _DOUBLING
+        parts.append(f'<path d="M{x} {_ROW}V{bottom}" stroke="#ccc"/>')
+        parts.append(f'<text x="{x}" y="12" text-anchor="middle">{2**step}x</text>')
+    for number, (name, row) in enumerate(rows.items(), 1):
+        y, end = number * _ROW, zero + round(math.log2(row["speedup"]) * _DOUBLING)
+        colour = "#2a6fb0" if end >= zero else "#c0392b"
+        parts += [
+            f'<text x="{_LABELS}" y="{y + 13}" text-anchor="end">{name}</text>',
+            f'<path d="M{zero} {y + 9}H{end}" stroke="{colour}" stroke-width="12"/>',
+            f'<text x="{max(zero, end) + 4}" y="{y + 13}">{row["speedup"]:.2f}</text>',
+        ]
+    size = f'width="{zero + doublings * _DOUBLING + 40}" height="{bottom + 6}"'
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    )
+    return "\n".join([opening, *parts, "</svg>", ""])
+
+
+def pages():
+    workloads, products = (
+        json.loads((DOCS / "results" / f"{name}.json").read_text())["rows"]
+        for name in ("workloads", "products")
+    )
+    tables = {
+        "workloads": workload_table(workloads),
+        "products": product_table(products),
+        "compiling": compile_table(workloads),
+    }
+    page = DOCS / "benchmarks.md"
+    text = re.sub(
+        r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*",
+        lambda match: f"{match[1]}{tables[match[2]]}\n",
+        page.read_text(encoding="utf-8"),
+    )
+    return {page: text, DOCS / "results" / "workloads.svg": chart(workloads)}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
