@@ -13,8 +13,10 @@ from codegen.gen.targets import TARGET_NAMES
 # To add a golden, add its line. Each has a folder of that name, with one for each target in it.
 GRAPHS = {
     "add_rmsnorm": "examples/add_rmsnorm.yaml",
+    "attention": "examples/attention.py:attention",
     "bias_gelu": "examples/bias_gelu.yaml",
     "column_stats": "examples/column_stats.yaml",
+    "linear_gelu": "examples/linear_gelu.yaml",
     "masked_softmax": "examples/masked_softmax.json",
     "quantize": "examples/quantize.py:graph",
     "rope": "examples/rope.py:rope",

@@ -84,14 +84,16 @@ def test_a_long_depth_with_few_rows_is_split():
         lambda row, column: (column <= row) & (row - column < 300),
         lambda row, column: ~((column > row + 7) | (column + 129 < row)),
         lambda row, column: column < 1000,
+        lambda row, column: abs(row - column) <= 128,
+        lambda row, column: ~(abs(column - row) >= 129),
     ],
-    ids=["causal", "anticausal", "window", "band", "padding"],
+    ids=["causal", "anticausal", "window", "band", "padding", "distance", "negated distance"],
 )
-@pytest.mark.parametrize("arch", ["sm_90", "gfx942"])
-def test_only_tiles_that_a_mask_leaves_something_of_are_visited(keep, arch):
+@pytest.mark.parametrize(("arch", "dtype"), [("sm_90", "i64"), ("gfx942", "i32")])
+def test_only_tiles_that_a_mask_leaves_something_of_are_visited(keep, arch, dtype):
     def attention(q, k, v):
-        rows, columns = (q.builder.iota([2048, 2048], axis, "i32") for axis in (0, 1))
-        return keep(rows, columns).where(q @ k.mT, -math.inf).softmax(-1) @ v
+        positions = q.builder.arange(2048, dtype=dtype)
+        return keep(positions[:, None], positions).where(q @ k.mT, -math.inf).softmax(-1) @ v
 
     (kernel,) = lower(
         graph_of(attention, *["bf16[64, 2048, 64]"] * 3), target_for(arch)
