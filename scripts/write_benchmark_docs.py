@@ -36,10 +36,9 @@ def product_table(rows):
     lines = ["| Work | Against | Theirs | codegen | Speed-up |", "|---|---|--:|--:|--:|"]
     for peer in dict.fromkeys(row["against"] for row in rows.values()):
         members = {name: row for name, row in rows.items() if row["against"] == peer}
-        lines += (
-            f"| {name} | {peer} | {row['peer']:.1f} | {row['codegen']:.1f} | {row['speedup']:.2f}x |"
-            for name, row in members.items()
-        )
+        for name, row in members.items():
+            times = f"{row['peer']:.1f} | {row['codegen']:.1f}"
+            lines.append(f"| {name} | {peer} | {times} | {row['speedup']:.2f}x |")
         if len(members) > 1:
             lines.append(f"| geometric mean | {peer} | | | {_score(members.values())} |")
     return "\n".join(lines)
