@@ -1,36 +1,55 @@
-"""A plan's stored tensors, as a safetensors file that goes beside the kernels."""
+"""A plan's stored tensors, as a safetensors file that goes beside the kernels.
+
+Host code copies the whole file to the device and adds offsets to that address. So it parses
+nothing, and checks only that the file has the length and the header that it was written for.
+"""
 
 import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
 
+from ..ir.dtypes import DType
 from ..ir.kernel import Buffer
 from ..ir.plan import Plan
 
 CONSTANTS_FILE = "constants.safetensors"
-_ALIGNMENT = 16
+_ALIGNMENT = 32  # Serves vector loads, tensor descriptors and Ascend's blocks.
+_SPELLINGS = {DType.F8E4M3: "F8_E4M3", DType.F8E5M2: "F8_E5M2"}
 
 
-def _layout(plan: Plan) -> tuple[bytes, dict[Buffer, int]]:
-    """The header, and each tensor's place after it. The format allows no gaps, so fillers pad."""
+@dataclass(frozen=True)
+class ConstantsLayout:
+    header: bytes
+    offsets: Mapping[Buffer, int]  # From the start of the file.
+    nbytes: int
+    file: str = CONSTANTS_FILE
+
+    @property
+    def header_crc(self) -> int:
+        return zlib.crc32(self.header)
+
+
+def constants_layout(plan: Plan) -> ConstantsLayout:
+    """The format allows no gaps, so filler tensors keep the others aligned."""
     entries, places, end = {}, {}, 0
     for buffer, data in plan.constants.items():
         places[buffer], filler = end, -len(data) % _ALIGNMENT
-        shape = [int(size) for size in buffer.type.shape]
-        parts = [(buffer.name, buffer.type.dtype.upper(), shape, len(data))]
+        dtype = _SPELLINGS.get(buffer.type.dtype, buffer.type.dtype.upper())
+        parts = [(buffer.name, dtype, [int(size) for size in buffer.type.shape], len(data))]
         parts += [(f"{buffer.name}.padding", "U8", [filler], filler)] * bool(filler)
         for name, dtype, dims, length in parts:
             entries[name] = {"dtype": dtype, "shape": dims, "data_offsets": [end, end + length]}
             end += length
     text = json.dumps(entries).encode()
     text += b" " * (-(8 + len(text)) % _ALIGNMENT)
-    return len(text).to_bytes(8, "little") + text, places
-
-
-def constant_offsets(plan: Plan) -> dict[Buffer, int]:
-    """Where each tensor starts in the file, so that host code can upload the file as it is."""
-    header, places = _layout(plan)
-    return {buffer: len(header) + place for buffer, place in places.items()}
+    header = len(text).to_bytes(8, "little") + text
+    offsets = {buffer: len(header) + place for buffer, place in places.items()}
+    return ConstantsLayout(header, offsets, len(header) + end)
 
 
 def constants_file(plan: Plan) -> bytes:
-    padded = (data + bytes(-len(data) % _ALIGNMENT) for data in plan.constants.values())
-    return b"".join([_layout(plan)[0], *padded])
+    parts = [constants_layout(plan).header]
+    for data in plan.constants.values():
+        parts += [data, bytes(-len(data) % _ALIGNMENT)]
+    return b"".join(parts)

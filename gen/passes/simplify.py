@@ -129,6 +129,10 @@ class _Simplifier(Builder):
         ops = [self._op_of(arg) for arg in args if isinstance(arg, Value)]
         if not args or not all(isinstance(made, Full | Tensor) for made in ops):
             return None
+        if isinstance(op, Cast) and isinstance(args[0], Value) and args[0].type == result:
+            return args[0]
+        if isinstance(op, Reshape) and isinstance(ops[0], Tensor):
+            return self.tensor(result.dtype, tuple(map(int, result.shape)), ops[0].data)
         uniform = all(isinstance(made, Full) for made in ops)
         first = ops[0].fill_value if ops and isinstance(ops[0], Full) else math.nan
         if uniform and isinstance(op, View | Cast) and math.isfinite(first):
@@ -158,7 +162,7 @@ class _Simplifier(Builder):
             if not isinstance(op, View):
                 first = run(op, TensorType(result.dtype, ()), types, values).item()
             return self.full(result.shape, first, result.dtype)
-        array = run(op, result, types, values).astype(result.dtype.numpy)
+        array = run(op, result, types, values).astype(result.dtype.numpy, copy=False)
         return self.tensor(result.dtype, array.shape, array.tobytes())
 
     def _rewrite(self, op: Op, args: Any, result: TensorType) -> Value | None:

@@ -7,6 +7,7 @@ import importlib.util
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ...ir.errors import MissingToolError, UnsupportedError
 from ..bundle import Bundle
 from ..bundle_folder import write_bundle
 from ..cache import cache_path
+from ..constants import CONSTANTS_FILE
 from ..targets.triton.launcher import LAUNCHER
 from ..targets.triton.toolchain import require_triton
 
@@ -56,19 +58,27 @@ def require_gpu(target: str) -> str:
     return gpu
 
 
+def _writable_view(data: bytes) -> ctypes.Array[ctypes.c_char]:
+    """Torch warns of a read-only buffer, even one that it only copies from."""
+    address = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
+    return (ctypes.c_char * len(data)).from_address(address)
+
+
 def load_launcher(bundle: Bundle) -> Callable[..., Any]:
     """The bundle's own `run`, with its kernels compiled."""
     require_triton()
-    folder = cache_path("bundles", *bundle.files.values(), *(d.hex() for d in bundle.data.values()))
+    folder = cache_path("bundles", *bundle.files.values())
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=folder.parent) as aside:
-            write_bundle(bundle, Path(aside, "bundle"))
+            write_bundle(replace(bundle, data={}), Path(aside, "bundle"))
             with suppress(OSError):  # Another process got there first.
                 Path(aside, "bundle").rename(folder)
     spec = importlib.util.spec_from_file_location(bundle.manifest.name, folder / LAUNCHER)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    if weights := bundle.data.get(CONSTANTS_FILE):  # They go from memory, and are never cached.
+        vars(module)["_read_constants"] = lambda: _writable_view(weights)
     module.compile_kernels()
     run: Callable[..., Any] = module.run
     return run

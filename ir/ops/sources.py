@@ -62,6 +62,10 @@ class Tensor(Source):
     shape: tuple[Annotated[StrictInt, Field(ge=0)], ...]
     data: Annotated[bytes, Field(repr=False)]
 
+    def __hash__(self) -> int:
+        """From a sample, since weights are large. Equality still compares every byte."""
+        return hash((self.dtype, self.shape, self.data[:: len(self.data) // 256 | 1]))
+
     def infer(self, *operands: Any) -> TensorType:
         result = TensorType(self.dtype, tuple(map(Expr.of, self.shape)))
         if result.nbytes != len(self.data):

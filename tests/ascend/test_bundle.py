@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from ascend.graphs import TARGET, graph_of, plan_of
 
+from codegen.gen.constants import constants_file, constants_layout
 from codegen.gen.targets import find_target
 from codegen.gen.targets.ascend.checking import check_kernel
 from codegen.ir.builder import Builder
@@ -64,23 +65,32 @@ def test_the_host_refuses_rows_too_far_apart_for_one_copy(tmp_path):
     assert "4 GiB" in line
 
 
-def test_scratch_lies_in_the_workspace_and_constants_are_arguments(tmp_path):
+def test_scratch_lies_in_the_workspace_and_constants_come_from_their_file(tmp_path):
     plan, sources = emitted(
         "f32[1000000, 2]", lambda x: (x * x.builder.constant(value=[1.0, 2.0])).sum()
     )
-    (constant,) = plan.constants
+    (offset,), data = constants_layout(plan).offsets.values(), constants_file(plan)
+    files = {"good": data, "short": data[:-1], "long": data + b" "}
+    for name, content in (files | {"other": data.replace(b"F32", b"I32")}).items():
+        (tmp_path / name).write_bytes(content)
+    reads = (tmp_path / name for name in ("short", "long", "other", "missing", "good"))
     lines = run_host(
         tmp_path,
         plan,
         sources,
-        f'printf("%zu %g\\n", WorkspaceBytes(), ((const float*)(const void*)k_{constant.name})[1]);'
-        "Show(Run(nullptr, At(1), At(2), At(3), nullptr));"
-        "Show(Run(nullptr, At(1), At(2), At(3), At(4096)));",
+        "float memory[kConstantsBytes / 4];"
+        + "".join(f'Show(ReadConstants("{path}", memory));' for path in reads)
+        + f'printf("%zu %g\\n", WorkspaceBytes(), memory[{offset // 4 + 1}]);'
+        "Show(Run(nullptr, At(1), At(3), nullptr, At(4096)));"
+        "Show(Run(nullptr, At(1), At(3), At(8192), nullptr));"
+        "Show(Run(nullptr, At(1), At(3), At(8192), At(4096)));",
     )
-    workspace, second = lines[0].split()
+    assert [line.split()[-1] for line in lines[:5]] == [*["kernels"] * 3, "opened", "done"]
+    workspace, second = lines[5].split()
     assert int(workspace) >= sum(int(buffer.type.nbytes) for buffer in plan.scratch) > 0
-    assert (second, lines[1]) == ("2", "workspace is null")
-    assert [set(line.split()[1:]) for line in lines[2:-1]] == [{"1", "2", "4096"}, {"4096", "3"}]
+    assert (second, *lines[6:8]) == ("2", "constants is null", "workspace is null")
+    passed = [set(map(int, line.split()[1:])) for line in lines[8:-1]]
+    assert passed == [{1, 8192 + offset, 4096}, {4096, 3}]
 
 
 def test_the_grid_follows_the_chip():

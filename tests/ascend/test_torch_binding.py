@@ -7,6 +7,7 @@ import pytest
 import torch
 from ascend.graphs import TARGET, plan_of
 
+from codegen.gen.constants import CONSTANTS_FILE, constants_file
 from codegen.ir.builder import Builder
 
 _HEADERS = {
@@ -53,6 +54,7 @@ def op(tmp_path_factory):
     (folder / "torch_npu/csrc/core/npu").mkdir(parents=True)
     for name, text in files.items():
         (folder / name).write_text(text.replace("PrivateUse1", "CPU"))
+    (folder / CONSTANTS_FILE).write_bytes(constants_file(plan))
     root = Path(torch.__file__).parent
     command = ["g++", "-std=c++20", "-shared", "-fPIC", "-Wall", "-Werror", "-o", "bound.so"]
     command += ["-isystem", root / "include", "bound_torch.cpp", "bound_host.cpp", "launch.cpp"]

@@ -6,7 +6,7 @@ from ....ir.expr import Expr
 from ....ir.kernel import Buffer
 from ....ir.plan import Plan
 from ....ir.types import strides
-from ...constants import CONSTANTS_FILE, constant_offsets
+from ...constants import constants_layout
 from ...render import render
 from ...workspace import plan_workspace
 from .architectures import Architecture
@@ -36,7 +36,8 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
     workspace = plan_workspace(plan)
     addresses = {buffer: f"_{buffer.name}_at" for buffer in (*plan.inputs, *plan.outputs)}
     addresses |= {b: str(Expr.of("_scratch") + at) for b, at in workspace.offsets.items()}
-    addresses |= {b: f"_constants + {at}" for b, at in constant_offsets(plan).items()}
+    constants = constants_layout(plan)
+    addresses |= {b: f"_constants + {at}" for b, at in constants.offsets.items()}
 
     numbers = {name: n for n, name in enumerate(dict.fromkeys(k.name for k in plan.kernels))}
 
@@ -75,6 +76,6 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
         shape=shape,
         strides=lambda buffer: _tuple(strides(buffer.type.shape)),
         workspace_bytes=workspace.nbytes,
-        constants_file=CONSTANTS_FILE,
+        constants=constants,
         max_size=MAX_SIZE,
     )

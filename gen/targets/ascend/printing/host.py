@@ -7,13 +7,14 @@ from .....ir.expr import ZERO, Expr
 from .....ir.kernel import Buffer
 from .....ir.names import Namer
 from .....ir.plan import Plan, Requirement
+from ....constants import constants_layout
 from ....render import render
 from ..hardware import MAX_GAP_BYTES, NPU_ARCH
 from ..program.statements import Instruction, KernelProgram, Runs, walk
 from .scalars import condition, expression
 
 _SCRATCH_ALIGNMENT = 512  # Copies are fastest from addresses aligned to this.
-_LOCALS = ("stream", "workspace", "blocks", "device", "guard", "refusal")
+_LOCALS = ("stream", "workspace", "blocks", "device", "guard", "refusal", "constants")
 _SCALAR_TYPES = {
     DType.BOOL: "at::kBool",
     DType.U8: "at::kByte",
@@ -33,8 +34,8 @@ def host_files(
     kernel_files: Sequence[str],
 ) -> dict[str, str]:
     sizes = [size.name for size in plan.sizes]
-    passed = (*plan.inputs, *plan.constants, *plan.outputs)
-    names = Namer([*sizes, *(buffer.name for buffer in (*passed, *plan.scratch))])
+    passed = (*plan.inputs, *plan.outputs)
+    names = Namer([*sizes, *(b.name for b in (*passed, *plan.constants, *plan.scratch))])
     files = Namer(file.removesuffix(".cpp") for file in kernel_files)
     stem = files.unique(f"{plan.name}_host")
     binding = files.unique(f"{plan.name}_torch")
@@ -54,7 +55,7 @@ def host_files(
         **{name: names.unique(name) for name in _LOCALS},
         "sizes": sizes,
         "pointers": [(b, b in plan.outputs, _has_elements(b)) for b in passed],
-        "constants": [(buffer, list(data)) for buffer, data in plan.constants.items()],
+        "stored": constants_layout(plan),
         "scratch": scratch,
         "workspace_bytes": expression(end),
         "refusals": [(condition([-r.margin - 1]), r.reason) for r in requirements],
