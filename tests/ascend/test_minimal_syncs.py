@@ -3,21 +3,27 @@
 from pathlib import Path
 
 import pytest
-from ascend.deletion import spare_syncs
+from ascend.deletion import MOST_ELEMENTS, spare_syncs
 from ascend.graphs import TARGET, graph_of, plan_of
-from test_golden import GRAPHS, committed
+from test_golden import GRAPHS
 from test_golden import graph_of as golden_graph
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_golden_kernels(name):
-    plan, texts = plan_of(golden_graph(name)), committed(name, "ascend")
+    plan = plan_of(golden_graph(name))  # test_golden.py sees that its text is what is committed.
     ones = {size.name: 1 for size in plan.sizes}
+
+    def is_small(sizes):
+        buffers = (*plan.inputs, *plan.scratch, *plan.outputs)
+        return all(buffer.type.numel.evaluate(sizes) <= MOST_ELEMENTS for buffer in buffers)
+
     # Long along each size in turn, so that every loop has several trips and a ragged last one.
-    long = 2**20 // max(buffer.type.numel.evaluate(ones) for buffer in plan.inputs) | 3
-    runs = [ones | {size: long} for size in ones] + [ones]
-    for kernel in plan.kernels:
-        assert spare_syncs(kernel, texts[f"{kernel.name}.cpp"], runs) == []
+    choices = [[ones | {size: 2**bits + 1} for bits in range(14, 0, -1)] for size in ones]
+    runs = [next(filter(is_small, sizes)) for sizes in choices] + [ones]
+    runs += [run for sizes in choices for run in sizes if not is_small(run)]
+    for kernel, source in zip(plan.kernels, TARGET.emit(plan).kernels, strict=True):
+        assert spare_syncs(kernel, source.text, runs) == []
 
 
 # The cube unit's layouts matter to no other target, so their goldens are kept here.
