@@ -6,9 +6,11 @@ import pytest
 import torch
 from ascend.deletion import spare_syncs
 from ascend.graphs import TARGET, plan_of, simulation_of
+from support import assert_right
 from workloads import WORKLOADS
 
 from codegen.gen.importers.pytorch import from_torch
+from codegen.gen.running.arrays import to_array
 from codegen.gen.targets.ascend.checking import check_kernel
 from codegen.gen.targets.ascend.hardware import UNIFIED_BYTES
 
@@ -37,10 +39,6 @@ def traced(name, variant=None):
     return from_torch(workload.fn, tensors), tensors
 
 
-def as_tuple(results):
-    return results if isinstance(results, tuple) else (results,)
-
-
 def test_every_stream_workload_is_covered():
     assert set(RESIZED) == {name for name, work in WORKLOADS.items() if work.group == "stream"}
 
@@ -49,13 +47,8 @@ def test_every_stream_workload_is_covered():
 @pytest.mark.parametrize("name", RESIZED)
 def test_results(name, variant):
     graph, tensors = traced(name, variant)
-    results = as_tuple(simulation_of(graph)(*tensors))
-    for result, eager in zip(results, as_tuple(WORKLOADS[name].fn(*tensors)), strict=True):
-        if eager.is_floating_point():
-            torch.testing.assert_close(result, eager, rtol=2e-2, atol=2e-2 * eager.float().std())
-        else:  # A quotient near a half may round either way.
-            assert (result.int() - eager.int()).abs().max() <= 1
-            assert (result != eager).float().mean() < 0.01
+    inputs = [to_array(tensor) for tensor in tensors]
+    assert_right(graph, inputs, simulation_of(graph).run(inputs))
 
 
 @pytest.mark.parametrize("name", RESIZED)
