@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...ir.dtypes import DType
+from ...ir.expr import product
 from ...ir.graph import Graph, Node
 from ...ir.ops.contractions import Einsum, Linear, Matmul
 from ...ir.ops.sources import Source
@@ -21,6 +22,8 @@ from ..passes.precision import jumps, picks
 _F32_ROUNDING = DType.F32.epsilon / 2
 # NVIDIA's tensor cores cut partial sums of fp8 products to about 14 bits, many times over.
 _FP8_SUM_ROUNDING = 2.0**-12
+# They cut other sums towards zero too, in eager PyTorch as well, so errors grow with the depth.
+_DEPTH_PER_ROUNDING = 128
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class _Jittered(Arithmetic):
 
     working = np.float64
 
-    def __init__(self, graph: Graph, seed: int, bias: float) -> None:
+    def __init__(self, graph: Graph, inputs: Sequence[Array], seed: int, bias: float) -> None:
+        shapes = dict(zip(graph.inputs, (array.shape for array in inputs), strict=True))
+        self._sizes = {size: shapes[name][dim] for size, (name, dim) in graph.sizes.items()}
         self._types = graph.types
         self._seed = seed
         self._bias = bias
@@ -55,11 +60,20 @@ class _Jittered(Arithmetic):
     def operand(self, node: Node, value: Array) -> Array:
         return value if node.op.op == "cast" else self._jitter(node, value, 0, _F32_ROUNDING)
 
+    def _rounding(self, node: Node) -> float:
+        if not isinstance(node.op, Einsum | Matmul | Linear):
+            return _F32_ROUNDING
+        left, right = (self._types[str(name)] for name in node.args[:2])
+        if left.dtype.is_fp8 and right.dtype.is_fp8:
+            return _FP8_SUM_ROUNDING
+        if DType.F32 in (left.dtype, right.dtype):
+            return _F32_ROUNDING
+        sizes = node.op.sizes(left, right)
+        depth = product(sizes[letter] for letter in node.op.subscripts(left, right).summed)
+        return _F32_ROUNDING * max(1, depth.evaluate(self._sizes) / _DEPTH_PER_ROUNDING)
+
     def result(self, node: Node, value: Array) -> Array:
-        is_coarse = isinstance(node.op, Einsum | Matmul | Linear) and all(
-            self._types[str(name)].dtype.is_fp8 for name in node.args[:2]
-        )
-        rounding = _FP8_SUM_ROUNDING if is_coarse else _F32_ROUNDING
+        rounding = self._rounding(node)
         value = value if node.op.op == "cast" else self._jitter(node, value, self._bias, rounding)
         return super().result(node, np.asarray(value))
 
@@ -78,7 +92,7 @@ def judge(graph: Graph, inputs: Sequence[Array], outputs: Sequence[Array]) -> li
     for seed, bias in enumerate((0, 2, -2, 0)):
         if all(verdict.is_right for verdict in verdicts()):
             break
-        eager.append(evaluate(graph, inputs, _Jittered(graph, seed, bias)))
+        eager.append(evaluate(graph, inputs, _Jittered(graph, inputs, seed, bias)))
     return verdicts()
 
 

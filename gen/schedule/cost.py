@@ -13,6 +13,8 @@ from .machine import Machine
 from .nest import Stream, estimate_size
 
 _MEMORY_LATENCY_US = 1.1  # Under load.
+_TRIP_LATENCY_US = 1.5  # A loop's trip also computes, with no load of its own under way.
+_EXPOSED_WAIT = 0.01  # Even with enough blocks, this share of one's waiting is not hidden.
 _EXCHANGE_LATENCY_US = 0.1
 _SECTOR_BYTES = 32  # Memory moves no less than this.
 _LINE_BYTES = 128
@@ -21,7 +23,7 @@ _LONE_BLOCK_PENALTY = 0.25  # A block that fills its core, with no loop, loads a
 _CACHED_SHARE = 0.15  # The cost of a byte from the cache, against one from memory.
 _CORE_CACHE_BYTES = 1 << 16  # Less than this stays in each core, and is free to read again.
 _CORE_BURST = 3  # A core alone can draw this many times its share of the bandwidth.
-_LOOP_BYTES_PER_LANE = 4  # Of registers, for addresses that last from trip to trip.
+_LOOP_BYTES_PER_LANE = 3  # Of registers, for addresses that last from trip to trip.
 _NARROW_ACCESS_OPS = 8  # Per lane, where an access cannot be a whole vector.
 
 
@@ -66,7 +68,7 @@ def estimate(section: Section, machine: Machine) -> Cost:
             waits[id(op)] = trips * _EXCHANGE_LATENCY_US
         if isinstance(op, Load | Store):
             stream = Stream(op.access, axes, isinstance(op, Store))
-            waits[body] = trips * _MEMORY_LATENCY_US
+            waits[body] = trips * (_MEMORY_LATENCY_US if trips == 1 else _TRIP_LATENCY_US)
             used = typical(product(section.axis[a].extent for a in axes), section) * stream.itemsize
             moved = used * _waste(stream, section)
             if op.access in seen:
@@ -89,6 +91,7 @@ def estimate(section: Section, machine: Machine) -> Cost:
     if _loops(section):  # A last wave that is nearly empty takes its time, and leaves memory idle.
         waiting_us = math.ceil(waves) * wave_us
         shared_us += max(0, wave_us - shared_us * (waves % 1 or 1) / waves) * (1 < waves < 4)
+        shared_us += _EXPOSED_WAIT * wave_us * min(1, blocks / machine.cores)
     return Cost(
         bytes=int(fresh + again),
         floor_us=least / machine.bytes_per_us,
@@ -122,7 +125,9 @@ def with_trips(body: Sequence[Op], section: Section, trips: int) -> Iterator[tup
 
 def _waste(stream: Stream, section: Section) -> float:
     """How many bytes' worth of time each byte that is used costs."""
-    pitches = {stream.pitch(axis, section.axis): section.axis[axis] for axis in stream.axes}
+    offset = stream.access.offset
+    spanned = (a for a in stream.axes if section.axis[a].tile > 1 or offset.stride(a) is not None)
+    pitches = {stream.pitch(axis, section.axis): section.axis[axis] for axis in spanned}
     run = 1
     while axis := pitches.pop(run, None):
         length = typical(axis.extent, section)

@@ -22,7 +22,7 @@ from .rescaling import hoist_divisors
 from .splitting import split, split_choices
 from .staging import stage
 from .terms import Refusal, Terms
-from .tiling import Budget, budgets, grids, smaller_budgets, tile_axes
+from .tiling import Budget, budgets, every_budget, grids, smaller_budgets, tile_axes
 from .trace import Work, trace
 
 _MOST_SPLITS = 3  # One after another: a maximum, then a sum, then a position.
@@ -102,6 +102,7 @@ class Scheduler:
     # Picks one of a nest's legal schedules, which come cheapest first.
     choose: Callable[[list[Schedule]], Schedule] = lambda options: options[0]
     thorough: bool = False  # Offer tilings for a matrix unit even if they cannot be the cheapest.
+    exhaustive: bool = False  # For tuning: be thorough, and offer every tile and first split too.
     patience_us: float = math.inf  # Refuse what is sure to take longer, without looking further.
 
     def schedule(self, work: Work, names: Namer) -> Schedule:
@@ -152,20 +153,25 @@ class Scheduler:
                 options.append(side_by_side(pick(self._tilings(p, beside_us)) for p in pieces))
         # Another launch cannot pay where one already comes this close to the floor.
         close_us = 1.1 * nest.bytes / machine.bytes_per_us + beside_us + 2 * machine.launch_us
-        if splits and all(option.time_us(machine, beside_us) > close_us for option in options):
+        if self._tries_every_split(splits) or (
+            splits and all(option.time_us(machine, beside_us) > close_us for option in options)
+        ):
             options += self._splits(nest, splits)
         if refusal and not options:
             raise refusal
         return pick(options)
 
+    def _tries_every_split(self, splits: int) -> bool:
+        return self.exhaustive and splits == _MOST_SPLITS
+
     def _on_matrix_unit(self, nest: Nest, splits: int, unit: MatrixUnit) -> list[Schedule]:
         search = MatrixSearch(nest, self.machine, unit)
-        parts = [Scheduled(*found) for found in search.sections(self.fits, self.thorough)]
+        thorough = self.thorough or self.exhaustive
+        parts = [Scheduled(*found) for found in search.sections(self.fits, thorough)]
         options = [Schedule(((part,),)) for part in parts]
         room_us = min((part.cost.alone_us - part.cost.floor_us for part in parts), default=0)
-        for chunks, count in (
-            search.chunkings() if splits and room_us > self.machine.launch_us else ()
-        ):
+        may_pay = self._tries_every_split(splits) or (splits and room_us > self.machine.launch_us)
+        for chunks, count in search.chunkings() if may_pay else ():
             with suppress(Refusal):
                 options.append(self._split(nest, chunks, count, 1))
         return options
@@ -207,6 +213,8 @@ class Scheduler:
             for budget in budgets(nest, machine):
                 if (cost := attempt(grid, budget)) and cost.is_at_floor(beside_us):
                     break
+            for budget in every_budget(nest, machine) if self.exhaustive else ():
+                attempt(grid, budget)
             for budget in smaller_budgets(machine):
                 if len(options) > found or attempt(grid, budget):
                     break

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...ir.kernel import Axis, Role
 from ...ir.marks import Direction
@@ -57,6 +57,12 @@ def budgets(nest: Nest, machine: Machine) -> Iterator[Budget]:
     if any(mark.direction is Direction.Y for mark in nest.marks.values()):
         yield from (Budget(most, usual, loop, walks_columns=True) for loop in loops)
     yield from (Budget(held, usual, loop) for held in (most, usual) for loop in loops)
+
+
+def every_budget(nest: Nest, machine: Machine) -> Iterator[Budget]:
+    """Also with grid tiles that the cost model cannot tell from the usual, but a clock can."""
+    for budget in budgets(nest, machine):
+        yield from (replace(budget, grid=budget.grid * halves // 2) for halves in (2, 4, 1, 8))
 
 
 def smaller_budgets(machine: Machine) -> Iterator[Budget]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -78,7 +79,23 @@ class Block:
         loops = (op for op in self._ops if isinstance(op, Loop))
         self.rings = [ring for loop in (None, *loops) for ring in self._find_rings(loop)]
         self.ring_of = {load.result: ring for ring in self.rings for load in ring.loads}
+        self.reused = self._find_reused() if self.instruction.family == "wgmma" else {}
         self._deepen_rings()
+
+    def _find_reused(self) -> dict[Tile, Dot]:
+        """Left operands in registers that outlive their product, and so go to shared memory.
+
+        ptxas 12.8 may hand a wgmma's operand registers to other values while they are still needed.
+        """
+        uses = Counter(tile for op in self._ops for tile in operands(op))
+        bodies = [self.whole.body, *(op.body for op in self._ops if isinstance(op, Loop))]
+        found = {}
+        for body in bodies:
+            made = {op.result for op in body if not isinstance(op, Loop | Store)}
+            for dot in (op for op in body if isinstance(op, Dot) and op.left not in self.ring_of):
+                if dot.left not in made or uses[dot.left] > 1:
+                    found[dot.left] = dot
+        return found
 
     def _find_windows(self) -> dict[Load | Store, Window]:
         accesses = (op for op in self._ops if isinstance(op, Load | Store))
@@ -170,8 +187,8 @@ class Block:
         """Buffers for stores, and the compiler's own for tiles that pass through."""
         stores = [op for op in self._ops if isinstance(op, Store) and self.frames.is_matrix(op)]
         loads = [op for op in self._ops if isinstance(op, Load) and self.frames.is_matrix(op)]
-        moved = [op for op in loads if op.result not in self.ring_of]
-        moved += (op for op in stores if self.frames.of_store(op) != self.frames.natural(op.axes))  # type: ignore[misc]
+        moved: list[Load | Store] = [op for op in loads if op.result not in self.ring_of]
+        moved += (op for op in stores if self.frames.of_store(op) != self.frames.natural(op.axes))
         passing = [self.bytes_of(op) for op in moved if op not in self.windows]
         for dot in self.whole.dots:
             computed = (tile for tile in (dot.left, dot.right) if tile not in self.ring_of)
@@ -179,6 +196,7 @@ class Block:
             if self.windows and dot.left.dtype.itemsize > 1 and dot.right in self.ring_of:
                 passing.pop()  # A left operand stays in registers.
         kept = sum(self.bytes_of(op) for op in stores if op in self.windows)
+        kept += self.groups * sum(map(self._tile_bytes, self.reused))
         return _SPARE_BYTES + kept + max(passing, default=0)
 
     def _tile_bytes(self, tile: Tile) -> int:

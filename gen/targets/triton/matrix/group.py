@@ -58,6 +58,8 @@ class Group(Walk):
             self._store_box(op)
         elif isinstance(op, Loop | Store) or op.result not in self._deferred or self._is_eager(op):
             super()._step(op)
+        if isinstance(op, Load | Pointwise | Fill) and op.result in block.reused:
+            self._operand(block.reused[op.result], 0)  # Staged once, outside any loop that uses it.
         self._spent += (ring for ring in self._shared.empty if ring.last_user is op)
         if not self._running:
             self._finish_products()
@@ -144,7 +146,8 @@ class Group(Walk):
         tile, dims = [(op.left, (op.row, op.depth)), (op.right, (op.depth, op.column))][side]
         if tile in self._slots:
             return self._shared.matrix(*self._slots[tile], dims)
-        if side == 0 and not isinstance(self._frames.home(tile).layout, Blocked):
+        is_result = not isinstance(self._frames.home(tile).layout, Blocked)
+        if side == 0 and is_result and tile not in self._block.reused:
             return self._spread(tile, self._frames.home(tile), dims)
         return self._writer.once((tile, dims), lambda: self._staged(tile, dims, 1 - side))
 
@@ -164,11 +167,11 @@ class Group(Walk):
         frames, itemsize = self._block.frames, tile.dtype.itemsize
         frame = frames.coalesced(self._main_load(tile), dims) if depth == 0 else frames.home(tile)
         value = self._spread(tile, frame, dims)
-        assert isinstance(frame.layout, Blocked)
-        fastest = depth if itemsize == 1 else frame.layout.order[0]
+        layout = frame.layout
+        fastest = layout.order[0] if isinstance(layout, Blocked) and itemsize > 1 else depth
         encode = for_tensor_cores if self._block.instruction.family == "wgmma" else swizzled
-        layout = encode(frame.tiles, itemsize, fastest)
-        type = Type(value.type.element, frame.tiles, layout, Kind.SHARED)
+        encoding = encode(frame.tiles, itemsize, fastest)
+        type = Type(value.type.element, frame.tiles, encoding, Kind.SHARED)
         return self._writer.op("ttg.local_alloc", type, value, name=f"{tile.name}.shared")
 
     def _main_load(self, tile: Tile) -> Load | None:
