@@ -66,11 +66,17 @@ def measure(workload, saved_peers):
     ours = codegen.compile(codegen.from_torch(workload.fn, args), "nvidia")
     row = {"group": workload.group, "compile_seconds": time.perf_counter() - start}
     row["right"] = is_right(workload.fn, args, ours(*args))
+    row = (saved_peers or time_peers(workload, args, clock)) | row
     row["codegen"] = clock(lambda: ours(*args)) if row["right"] else math.nan
-    peers = saved_peers or time_peers(workload, args, clock)
-    row = peers | row
     row["speedup"] = min(row[name] for name in PEERS) / row["codegen"]
     return row
+
+
+def warm_up():
+    """Keeps both compilers' imports out of the first workload's compile time."""
+    x = torch.ones(64, device="cuda")
+    torch.compile(lambda x: x + 1)(x)
+    codegen.compile(codegen.from_torch(lambda x: x + 2, [x]), "nvidia")(x)
 
 
 def save(path, rows, **notes):
@@ -93,6 +99,7 @@ def main():
     if unknown := set(options.names) - {*WORKLOADS, *(w.group for w in WORKLOADS.values())}:
         parser.error(f"no workload or group is called {', '.join(sorted(unknown))}")
     saved = json.loads(options.peers.read_text())["rows"] if options.peers else {}
+    warm_up()
     rows = {}
     for name, workload in WORKLOADS.items():
         if not options.names or {name, workload.group} & set(options.names):
