@@ -18,6 +18,7 @@ from . import (  # noqa: F401  Each adds rules.
     pointwise,
     quantisation,
     reductions,
+    resampling,
     sources,
     views,
     windows,

@@ -17,13 +17,12 @@ def _matmul(call: Call, a: Value, b: Value) -> Value:
 
 @rule("Gemm")
 def _gemm(call: Call, a: Value, b: Value, c: Value | None = None) -> Value:
-    """An equation says the transposes, so that no weight is copied to make one."""
-    left, right = "km" if call["transA"] else "mk", "nk" if call["transB"] else "kn"
-    if a.rank != 2 or b.rank != 2 or a.shape[left.index("k")] != b.shape[right.index("k")]:
+    """The equation transposes the weight, which would otherwise be folded into a copy."""
+    a = a.mT if call["transA"] and a.rank > 1 else a
+    if not a.rank or b.rank != 2 or a.shape[-1] != b.shape[bool(call["transB"])]:
         raise GraphError(f"cannot multiply {a.type} by {b.type}")
-    result = _scaled(
-        a.einsum(b, equation=f"{left},{right}->mn", out_dtype=a.dtype.compute), call["alpha"]
-    )
+    equation = f"...k,{'nk' if call['transB'] else 'kn'}->...n"
+    result = _scaled(a.einsum(b, equation=equation, out_dtype=a.dtype.compute), call["alpha"])
     return result if c is None or not call["beta"] else result + _scaled(c, call["beta"])
 
 

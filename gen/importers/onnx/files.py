@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import mmap
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -25,6 +26,7 @@ ELEMENT_TYPES: dict[DType, int] = {
     DType.F32: TensorProto.FLOAT,
 }
 _DTYPES = {code: dtype for dtype, code in ELEMENT_TYPES.items()}
+_LFS_POINTER = b"version https://git-lfs"
 _MAX_MODEL_BYTES = 2**31  # Protocol buffers go no further.
 
 
@@ -38,14 +40,17 @@ def dtype_of(code: int) -> DType:
 
 def read_model(file: Path) -> ModelProto:
     try:
-        if file.stat().st_size >= _MAX_MODEL_BYTES:
-            raise GraphError("is over ONNX's limit of 2 GiB; save its weights as external data")
         if not file.is_file():
-            raise GraphError("is not a regular file")
-        data = file.read_bytes()
-        if data.startswith(b"version https://git-lfs"):
+            raise GraphError("is not a regular file" if file.exists() else "No such file")
+        if not (size := file.stat().st_size):
+            raise GraphError("is empty")
+        if size >= _MAX_MODEL_BYTES:
+            raise GraphError("is over ONNX's limit of 2 GiB; save its weights as external data")
+        with file.open("rb") as stream:  # Mapping it saves a copy of the weights.
+            data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        if data[: len(_LFS_POINTER)] == _LFS_POINTER:
             raise GraphError("is a Git LFS pointer, not the model; run `git lfs pull`")
-        return ModelProto.FromString(data)
+        return ModelProto.FromString(memoryview(data))  # type: ignore[arg-type]
     except OSError as error:
         raise GraphError(error.strerror) from None
     except DecodeError:

@@ -6,6 +6,7 @@ numbers, or of expressions in the run-time sizes. Folding graph ops serves every
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -90,13 +91,14 @@ class FoldingBuilder(Builder):
         super().__init__(name)
         self.stem = name
         self.known: dict[str, Array] = {}
+        self._size_tensors: dict[tuple[object, ...], Value] = {}
         for taken in reserved:
             self._namer.reserve(taken)
 
     def apply(self, op: Op, args: Sequence[Value | Scalar], name: str | None = None) -> Value:
         value = self._add(op, *args, name=name)
-        count = value.type.numel.constant
-        if count is None or count > MAX_KNOWN_ELEMENTS or any(s.symbols for s in value.shape):
+        sizes = [size.constant for size in value.shape]
+        if None in sizes or math.prod(size or 1 for size in sizes) > MAX_KNOWN_ELEMENTS:
             return value
         if not all(arg.name in self.known for arg in args if isinstance(arg, Value)):
             return value
@@ -110,13 +112,17 @@ class FoldingBuilder(Builder):
         return value
 
     def known_value(self, array: Array, dtype: DType) -> Value:
-        """A small array of numbers or expressions, as a value."""
+        """An array of numbers, or a small one of expressions, as a value."""
         if array.dtype == object and any(Expr.of(size).symbols for size in array.flat):
-            value = self._add(make_op("stack", {}), *map(self.size, array.flat))
-            value = self._add(make_op("reshape", {"shape": array.shape}), value)
-            value = self._add(make_op("cast", {"dtype": dtype}), value)
-            self.known[value.name] = array
-            return value
+            if (key := (dtype, array.shape, *array.flat)) not in self._size_tensors:
+                value, *others = map(self.size, array.flat)
+                value = self._add(make_op("stack", {}), value, *others) if others else value
+                value = self._add(make_op("reshape", {"shape": array.shape}), value)
+                value = self._size_tensors[key] = self._add(
+                    make_op("cast", {"dtype": dtype}), value
+                )
+                self.known[value.name] = array
+            return self._size_tensors[key]
         array = array.astype(np.int64) if array.dtype == object else array
         return self.stored(dtype, array.shape, array.astype(dtype.numpy).tobytes())
 
@@ -135,6 +141,9 @@ class FoldingBuilder(Builder):
         if value.name in self.known:
             self.known[name] = self.known.pop(value.name)
         value.name = name
+
+    def value(self, name: str) -> Value:
+        return Value(self, name, self.inputs.get(name) or self.nodes[name].type)
 
     def inputs_behind(self, value: Value) -> list[str]:
         needed = {value.name}

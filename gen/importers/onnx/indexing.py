@@ -1,12 +1,17 @@
-"""Ops that choose elements by position: gathers, pads and masks."""
+"""Ops that choose elements by position: gathers, scatters, pads and masks."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from ....ir.builder import Value
 from ....ir.errors import GraphError
 from ....ir.expr import ZERO, Expr, product
+from ....ir.kernel import COMBINING_OP, Combiner, identity
 from ....ir.types import resolve_axis
-from .rule import Call, along, only, resized, rule
+from .rule import Call, along, only, resized, rule, widened
+
+_REDUCERS: dict[str, Combiner] = {"add": "sum", "mul": "prod", "max": "max", "min": "min"}
 
 
 def positions(x: Value, axis: int) -> Value:
@@ -20,7 +25,8 @@ def _from_the_start(index: Value, size: Expr) -> Value:
 
 @rule("Gather")
 def _gather(call: Call, x: Value, index: Value) -> Value:
-    if not index.rank and index.name in call.builder.known:  # A view needs no table in memory.
+    known = call.builder.known
+    if not index.rank and index.name in known and x.name not in known:  # A view needs no table.
         (at,) = call.sizes(index, "index")
         if at.constant is not None:
             return x.select(resolve_axis(call["axis"], x.rank), at.constant)
@@ -32,19 +38,71 @@ def _gather_elements(call: Call, x: Value, index: Value) -> Value:
     return x.gather(index, call["axis"])
 
 
+def _row_numbers(coordinates: Sequence[Value], shape: Sequence[Expr]) -> Value:
+    """Row-major. Coordinates outside the shape give the row after the last."""
+    builder = coordinates[0].builder
+    row, inside = builder.full((), 0), builder.full((), True)
+    for at, size in zip(coordinates, shape, strict=True):
+        row = row * builder.size(size) + at
+        inside &= (at >= 0) & (at < builder.size(size))
+    return inside.where(row, builder.size(product(shape)))
+
+
+def _indexed_rows(x: Value, index: Value, batch_rank: int) -> tuple[Value, Value]:
+    """`x` with the axes that `index` gives coordinates for as one, and positions along that."""
+    last = batch_rank + int(index.shape[-1])
+    if last > x.rank or x.shape[:batch_rank] != index.shape[:batch_rank]:
+        raise GraphError(f"indices {index.type} do not fit {x.type}")
+    coordinates = [
+        positions(index[..., 0], dim)
+        if dim < batch_rank
+        else _from_the_start(index[..., dim - batch_rank], size)
+        for dim, size in enumerate(x.shape[:last])
+    ]
+    rows = x.reshape([product(x.shape[:last]), *x.shape[last:]])
+    return rows, _row_numbers(coordinates, x.shape[:last])
+
+
 @rule("GatherND")
 def _gather_nd(call: Call, x: Value, index: Value) -> Value:
-    builder, first = call.builder, call["batch_dims"] or 0
-    last = first + int(index.shape[-1])
-    if last > x.rank or x.shape[:first] != index.shape[:first]:
-        raise GraphError(f"indices {index.type} do not fit {x.type}")
-    flat, inside = builder.full(index.shape[:-1], 0), builder.full((), True)
-    for dim, size in enumerate(x.shape[:last]):
-        at = positions(flat, dim) if dim < first else _from_the_start(index[..., dim - first], size)
-        flat = flat * builder.size(size) + at
-        inside &= (at >= 0) & (at < builder.size(size))
-    rows = product(x.shape[:last])
-    return x.reshape([rows, *x.shape[last:]]).take(inside.where(flat, builder.size(rows)))
+    rows, at = _indexed_rows(x, index, call["batch_dims"] or 0)
+    return rows.take(at)
+
+
+@rule("ScatterND")
+def _scatter_nd(call: Call, x: Value, index: Value, updates: Value) -> Value:
+    rows, at = _indexed_rows(x, index, 0)
+    updates = updates.reshape([at.type.numel, *rows.shape[1:]])
+    return _scattered(
+        call, rows, at.reshape(along(0, rows.rank, at.type.numel)), updates, 0
+    ).reshape(x.shape)
+
+
+@rule("ScatterElements Scatter")
+def _scatter_elements(call: Call, x: Value, index: Value, updates: Value) -> Value:
+    axis = resolve_axis(call["axis"], x.rank)
+    at = _from_the_start(index, x.shape[axis])
+    widths = [
+        (0, 0 if dim == axis else int(size - at.shape[dim])) for dim, size in enumerate(x.shape)
+    ]
+    return _scattered(call, x, at.pad(widths, -1), updates.pad(widths), axis)
+
+
+def _scattered(call: Call, x: Value, at: Value, updates: Value, axis: int) -> Value:
+    """Each element looks at every update along the axis, so none is written twice."""
+    if not updates.shape[axis].terms:
+        return x
+    hit = at.expand_dims(axis) == positions(x.expand_dims(axis + 1), axis)
+    if call["reduction"] in (None, "none"):
+        last = hit.where(positions(hit, axis + 1), -1).max(axis + 1).broadcast_to(x.shape)
+        return (last >= 0).where(updates.gather(last, axis), x)
+    if call["reduction"] == "mean":
+        total = widened(x) + hit.where(widened(updates).expand_dims(axis), 0).sum(axis + 1)
+        count = hit.sum(axis + 1) + 1
+        return total / count if x.dtype.is_float else total // count
+    reducer = _REDUCERS[call["reduction"]]
+    terms = hit.where(updates.expand_dims(axis), identity(reducer, x.dtype))
+    return call.builder.op(COMBINING_OP[reducer], x, call.builder.op(reducer, terms, axis + 1))
 
 
 @rule("OneHot")
@@ -90,20 +148,22 @@ def _pad(
     for axis, before, after in zip(
         listed, widths[: len(listed)], widths[len(listed) :], strict=True
     ):
-        size = x.shape[resolve_axis(axis, x.rank)]
+        axis = resolve_axis(axis, x.rank)
         # A negative width crops. One that is a run-time size is checked not to be negative.
-        start, cut = (ZERO if w.symbols else ZERO.max(-w) for w in (before, after))
-        if (start, cut) != (0, 0):
-            x = x.slice(axis, start, size - cut, clamp=False)
-        before, after = before + start, after + cut
-        if (before, after) == (0, 0):
-            continue
+        crops = [ZERO if width.symbols else ZERO.max(-width) for width in (before, after)]
+        before, after = before + crops[0], after + crops[1]
         if call["mode"] == "constant":
             first, last = (fill.broadcast_to(resized(x.shape, axis, w)) for w in (before, after))
-            x = call.builder.concat(first, x, last, axis=axis)
+            x = _cropped(call.builder.concat(first, x, last, axis=axis), axis, *crops)
         else:
-            x = x.take(_padded_positions(call, x.shape[axis], before, after), axis)
+            x = _cropped(x, axis, *crops)
+            if before != 0 or after != 0:
+                x = x.take(_padded_positions(call, x.shape[axis], before, after), axis)
     return x
+
+
+def _cropped(x: Value, axis: int, before: Expr, after: Expr) -> Value:
+    return x.slice(axis, before, x.shape[axis] - after, clamp=False)
 
 
 def _padded_positions(call: Call, size: Expr, before: Expr, after: Expr) -> Value:

@@ -47,7 +47,7 @@ def translate_model(
     size_of = _sizes([info for info in inputs if info.name not in constants], sizes)
     for info in inputs:
         scope.values[info.name] = None
-        with translator.noting_refusal(f"input {info.name!r}"):
+        with translator.noting_refusal(f"input {info.name!r}", scope):
             if info.name in constants:
                 scope.values[info.name] = _bound(builder, info, constants[info.name])
             else:
@@ -56,13 +56,13 @@ def translate_model(
                 scope.values[info.name] = builder.input(label(info.name), TensorType(dtype, shape))
 
     outputs = translator.whole_graph(graph, scope)
-    named = (label(info.name) for info in graph.output)
-    return builder.build(*map(lambda v, name: _named(builder, v, name), outputs, named)).pruned()
+    pairs = zip(outputs, graph.output, strict=True)
+    return builder.build(*(_named(builder, x, label(info.name)) for x, info in pairs)).pruned()
 
 
 def _named(builder: FoldingBuilder, value: Value, name: str) -> Value:
     if name in builder.nodes or name in builder.inputs:
-        return Value(builder, name, value.type)
+        return builder.value(name)
     return value.copy(name=name)
 
 

@@ -11,7 +11,7 @@ from ....ir.errors import GraphError, UnsupportedError
 from .files import dtype_of
 from .rule import Call, rule, widened
 
-_SAME_NAME = """Abs Add Ceil Cos Equal Erf Exp Expm1 Floor Greater IsNaN Less Log Log1p Mul Neg
+_SAME_NAME = """Abs Add Ceil Cos Equal Erf Exp Expm1 Floor Greater IsNaN Less Log1p Mul Neg
 Reciprocal Relu Round Sigmoid Sin Softplus Sqrt Sub Tan Tanh Where"""
 _GRAPH_OPS = {name: name.lower() for name in _SAME_NAME.split()} | {
     "And": "bitwise_and",

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from ....ir.builder import Value
+from ....ir.ops.reductions import Reduce
 from ....ir.types import resolve_axes, resolve_axis
 from .files import dtype_of
 from .indexing import positions
@@ -95,9 +96,39 @@ def _softmax(call: Call, x: Value) -> Value:
         x, axis = flattened(x, axis), 1
     if call.op == "Hardmax":
         x = x.argmax(axis, True) == positions(x, axis)
-    else:
-        x = x.softmax(axis) if call.op == "Softmax" else x.log_softmax(axis)
+    elif call.op == "Softmax":
+        x = x.softmax(axis)
+    elif x.shape[axis] != 0:
+        shifted = widened(x) - x.max(axis, True)
+        x = shifted - _log_of_total(shifted, axis, True)
     return x.reshape(shape) if merges else x
+
+
+def _log_of_total(shifted: Value, axes: int | Axes, keep: bool) -> Value:
+    """`log(sum(exp(shifted)))`, where 0 is the largest.
+
+    The logarithm of a probability near 1 must keep its digits, so that 1 stays out of the sum.
+    """
+    is_peak = shifted == 0
+    others = is_peak.where(0.0, widened(shifted).exp()).sum(axes, keep)
+    return (others + (is_peak.cast("f32").sum(axes, keep) - 1)).log1p()
+
+
+@rule("Log")
+def _log(call: Call, x: Value) -> Value:
+    """A LogSoftmax that was written out keeps the same digits as the op itself."""
+    builder, steps = call.builder, [x]
+    for op in ("sum", "exp", "sub"):
+        node = builder.nodes.get(steps[-1].name)
+        if node is None or node.op.op != op:
+            return x.log()
+        steps += map(builder.value, node.operands)
+    total, peak = (builder.nodes.get(step.name) for step in (x, steps[-1]))
+    if total and peak and isinstance(total.op, Reduce) and len(steps) == 5:
+        wanted = total.op.model_copy(update={"op": "max", "keepdims": True})
+        if (peak.op, peak.args) == (wanted, (steps[3].name,)):
+            return _log_of_total(steps[2], total.op.axes(steps[2].rank), total.op.keepdims)
+    return x.log()
 
 
 @rule("LayerNormalization")

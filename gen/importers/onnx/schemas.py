@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, SupportsInt, cast
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 
@@ -40,9 +40,9 @@ class Schema:
         self, node: NodeProto, attributes: Mapping[str, AttributeProto], absent: frozenset[str]
     ) -> None:
         definition = self.definition
-        needed = (position for position, (_, is_needed) in enumerate(self.inputs) if is_needed)
-        if not definition.min_input <= len(node.input) <= definition.max_input or not all(
-            node.input[position] not in ("", *absent) for position in needed
+        left_out = (n for n, name in enumerate(node.input) if not name or name in absent)
+        if not definition.min_input <= len(node.input) <= definition.max_input or any(
+            self.inputs[min(position, len(self.inputs) - 1)][1] for position in left_out
         ):
             raise GraphError(f"opset {self.opset} does not allow it these {len(node.input)} inputs")
         if not definition.min_output <= len(node.output) <= definition.max_output:
@@ -79,7 +79,10 @@ class Schema:
         definition: Any = self.definition
         if not self._varies:
             version = self._nearest(definition.function_opset_versions)
-            return FunctionProto.FromString(definition.get_function_with_opset_version(version))
+            function = FunctionProto.FromString(definition.get_function_with_opset_version(version))
+            for entry in function.opset_import:  # An op that opset 11 kept is defined in its terms.
+                entry.version = entry.version if entry.domain else max(entry.version, OLDEST_OPSET)
+            return function
         resolved = NodeProto(op_type=node.op_type, input=node.input, output=node.output)
         for name, attribute in attributes.items():
             resolved.attribute.append(attribute)
@@ -128,13 +131,13 @@ def find_schema(domain: str, op: str, opset: int) -> Schema:
                 f"its meaning in opset {opset} is older than opset {OLDEST_OPSET}'s; "
                 "convert the model with onnx.version_converter"
             )
-    attributes, single = definition.attributes, defs.OpSchema.FormalParameterOption.Single
+    attributes, optional = definition.attributes, defs.OpSchema.FormalParameterOption.Optional
     return Schema(
         definition,
         opset,
         {name: a.default_value for name, a in attributes.items() if a.default_value.type},
-        {name: int(a.type) for name, a in attributes.items()},
+        {name: int(cast(SupportsInt, a.type)) for name, a in attributes.items()},
         frozenset(name for name, a in attributes.items() if a.required),
-        tuple((p.type_str * p.is_homogeneous, p.option == single) for p in definition.inputs),
+        tuple((p.type_str * p.is_homogeneous, p.option != optional) for p in definition.inputs),
         tuple(p.type_str for p in definition.outputs),
     )

@@ -58,10 +58,14 @@ def _range(call: Call, start: Value, limit: Value, delta: Value) -> Value:
         span = only(call.sizes(limit, "limit"), "limit") - only(call.sizes(start, "start"), "start")
         count = ZERO.max(span if step > 0 else -span).ceil_div(abs(step))
     first = widened(start).reshape(())
-    return call.builder.iota([count], 0, first.dtype) * step + first
+    return call.builder.iota([count], 0, first.dtype).mul(step).add(first)
 
 
 @rule("EyeLike")
 def _eye(call: Call, x: Value) -> Value:
     rows, columns = (call.builder.iota(x.shape, axis) for axis in range(x.rank))
-    return (columns - rows == call["k"]).cast(dtype_of(call["dtype"]) if call["dtype"] else x.dtype)
+    return (
+        (columns - rows)
+        .equal(call["k"])
+        .cast(dtype_of(call["dtype"]) if call["dtype"] else x.dtype)
+    )

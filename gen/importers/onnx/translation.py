@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from .rule import RULES, Call
 from .schemas import Schema, find_schema
 
 MAX_NESTING = 40
-MAX_STEPS = 1_000_000  # Functions and loops multiply, so a small file can hold any number.
+MAX_STEPS = 300_000  # Functions and loops multiply, so a small file can hold any number.
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,12 @@ class Scope:
     values: MutableMapping[str, Value | None] = field(default_factory=dict)
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # The caller's.
     absent: frozenset[str] = frozenset()  # A function's inputs that its caller left out.
-    prefix: str = ""
-    depth: int = 0
+    prefix: str = ""  # Of the names of its values.
+    callers: tuple[str, ...] = ()  # The nodes that it lies within, as messages name them.
+
+
+class _Incomplete(Exception):
+    """A subgraph lacks an output, for a reason that has been noted."""
 
 
 def label(name: str | bytes) -> str:
@@ -84,27 +89,28 @@ class Translator:
         self._builder = builder
         self._file = file
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
-        self._refusals: list[str] = []
+        self._refusals: dict[str, None] = {}
         self._steps = 0
 
     @contextmanager
-    def noting_refusal(self, subject: str, scope: Scope | None = None) -> Iterator[None]:
-        """At the top level the walk goes on, so that one message lists all that is unsupported."""
+    def noting_refusal(self, subject: str, scope: Scope) -> Iterator[None]:
+        """The walk goes on past what is unsupported, so that one message lists it all."""
         try:
             yield
         except GraphError as error:
             raise GraphError(f"{subject}: {error}") from None
         except UnsupportedError as error:
-            if scope and scope.depth:
-                raise UnsupportedError(f"{subject}: {error}") from None
-            self._refusals.append(f"{subject}: {error}")
+            self._refusals[": ".join([*scope.callers, subject, str(error)])] = None
+        except _Incomplete:
+            pass
 
     def whole_graph(self, graph: GraphProto, scope: Scope) -> list[Value]:
-        outputs = self._graph(graph, scope)
-        if count := len(self._refusals):
-            parts = "1 part is" if count == 1 else f"{count} parts are"
-            raise UnsupportedError("\n  ".join([f"{parts} not supported:", *self._refusals]))
-        return outputs
+        with suppress(_Incomplete):
+            outputs = self._graph(graph, scope)
+            if not self._refusals:
+                return outputs
+        parts = "1 part is" if len(self._refusals) == 1 else f"{len(self._refusals)} parts are"
+        raise UnsupportedError("\n  ".join([f"{parts} not supported:", *self._refusals]))
 
     def _graph(self, graph: GraphProto, scope: Scope) -> list[Value]:
         outputs = [info.name for info in graph.output]
@@ -114,30 +120,27 @@ class Translator:
             if tensor.name in needed and tensor.name not in own:
                 scope.values[tensor.name] = None
                 with self.noting_refusal(f"initializer {tensor.name!r}", scope):
-                    value = scope.values[tensor.name] = self._tensor(tensor)
-                    self._builder.christen(
-                        value, scope.prefix + label(tensor.name), not scope.depth
-                    )
+                    stored = scope.values[tensor.name] = self._tensor(tensor)
+                    self._christen(stored, tensor.name, scope)
         for sparse in graph.sparse_initializer:
             scope.values[sparse.values.name] = None
             with self.noting_refusal(f"initializer {sparse.values.name!r}", scope):
                 raise UnsupportedError("graphs have no sparse tensors")
         self._walk(nodes, needed, scope)
-        return [value for name in outputs if (value := _look_up(name, scope)) is not None]
+        values = [value for name in outputs if (value := _look_up(name, scope)) is not None]
+        if len(values) < len(outputs):
+            raise _Incomplete
+        return values
 
     def _subgraph(self, outer: Scope, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
         if len(inputs) != len(graph.input):
             raise GraphError(f"its subgraph takes {len(graph.input)} inputs, not {len(inputs)}")
-        given: dict[str, Value | None] = {
-            i.name: x for i, x in zip(graph.input, inputs, strict=True)
-        }
-        stem = self._builder.stem
-        values = ChainMap(given, outer.values)
-        outputs = self._graph(
-            graph, replace(outer, values=values, prefix=f"{stem}/", depth=outer.depth + 1)
-        )
-        self._builder.stem = stem
-        return outputs
+        scope = replace(outer, values=ChainMap({}, outer.values))
+        scope.values.update(zip((info.name for info in graph.input), inputs, strict=True))
+        return self._graph(graph, scope)
+
+    def _christen(self, value: Value, name: str, scope: Scope) -> None:
+        self._builder.christen(value, scope.prefix + label(name), is_reserved=not scope.callers)
 
     def _tensor(self, tensor: TensorProto) -> Value:
         data = tensor_bytes(tensor, self._file)
@@ -147,29 +150,23 @@ class Translator:
         builder = self._builder
         for node in nodes:
             self._steps += 1
-            if scope.depth > MAX_NESTING or self._steps > MAX_STEPS:
+            if len(scope.callers) > MAX_NESTING or self._steps > MAX_STEPS:
                 raise GraphError("functions and loops nest too deeply, or expand too far")
             first = next(filter(None, node.output))
+            subject = f"node {label(node.name or first)!r} ({label(node.op_type)})"
             builder.stem = scope.prefix + label(first)
-            results: Sequence[Value | None] = [None] * len(node.output)
+            inner = replace(scope, prefix=f"{builder.stem}/", callers=(*scope.callers, subject))
             count = len(builder.nodes)
-            op = label(node.op_type)
-            subject = f"its {op}" if scope.depth else f"node {node.name or first!r} ({op})"
+            results: Sequence[Value | None] = ()
             with self.noting_refusal(subject, scope):
-                results = (
-                    self._node(node, [name in needed for name in node.output], scope) or results
-                )
-            for name, value in zip(node.output, results, strict=False):
+                results = self._node(node, [name in needed for name in node.output], inner)
+            newest = next(reversed(builder.nodes)) if len(builder.nodes) > count else None
+            for name, value in zip_longest(node.output, results[: len(node.output)]):
+                if name and name in scope.values and not scope.callers:
+                    raise GraphError(f"{subject}: {name!r:.100} is already defined")
                 scope.values[name] = value
-                is_new = value is not None and len(builder.nodes) > count
-                if (
-                    value is not None
-                    and name
-                    and is_new
-                    and value.name == next(reversed(builder.nodes))
-                ):
-                    builder.christen(value, scope.prefix + label(name), not scope.depth)
-                    count = len(builder.nodes)
+                if name and value is not None and value.name == newest:
+                    self._christen(value, name, scope)
 
     def _node(self, node: NodeProto, wanted: list[bool], scope: Scope) -> Sequence[Value | None]:
         """Gives nothing if the op is supported, but follows one that is not."""
@@ -180,15 +177,9 @@ class Translator:
             if not a.ref_attr_name or a.ref_attr_name in scope.attributes
         }
         inputs = [_look_up(name, scope) if name else None for name in node.input]
-        follows_refusal = bool(self._refusals) and any(
-            name not in scope.absent and scope.values.get(name, True) is None
-            for name in filter(None, _reads(node))
-        )
         if function := self._functions.get((domain, node.op_type, node.overload)):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
-            if follows_refusal:
-                return ()
-            return self._expand(function, inputs, defaults | attributes, wanted, scope)
+            return self._expand(function, node, defaults | attributes, wanted, scope)
         if domain not in scope.opsets:
             raise UnsupportedError(f"the model imports no opset for the domain {domain!r:.60}")
         schema = find_schema(domain, node.op_type, scope.opsets[domain])
@@ -196,13 +187,14 @@ class Translator:
         if not has_rule and not schema.has_body:
             raise UnsupportedError("this op has no translation")
         schema.check(node, attributes, scope.absent)
-        if follows_refusal:
+        given = (name for name in node.input if name and name not in scope.absent)
+        if any(scope.values[name] is None for name in given):
             return ()
         dtypes = schema.output_dtypes(inputs, len(wanted))
         attributes = {**schema.defaults, **attributes}
         if not has_rule:
             body = schema.body(node, attributes, inputs)
-            return self._expand(body, inputs, attributes, wanted, scope)
+            return self._expand(body, node, attributes, wanted, scope)
         results = self._apply_rule(node, schema, inputs, attributes, scope)
         if any(wanted[len(results) :]):
             raise UnsupportedError(f"only {len(results)} of its outputs can be computed")
@@ -239,21 +231,22 @@ class Translator:
     def _expand(
         self,
         function: FunctionProto,
-        inputs: Sequence[Value | None],
+        node: NodeProto,
         attributes: Mapping[str, AttributeProto],
         wanted: list[bool],
         outer: Scope,
     ) -> list[Value | None]:
-        if len(inputs) > len(function.input) or any(wanted[len(function.output) :]):
+        if len(node.input) > len(function.input) or any(wanted[len(function.output) :]):
             raise GraphError("it has more inputs or outputs than its function")
-        values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
-        scope = Scope(
-            {**outer.opsets, **opsets_of(function)},
-            values,
-            attributes,
-            frozenset(name for name, value in values.items() if value is None),
-            f"{self._builder.stem}/",
-            outer.depth + 1,
+        passed = dict(zip_longest(function.input, node.input, fillvalue=""))
+        scope = replace(
+            outer,
+            opsets={**outer.opsets, **opsets_of(function)},
+            values={name: outer.values[given] if given else None for name, given in passed.items()},
+            attributes=attributes,
+            absent=frozenset(
+                n for n, given in passed.items() if not given or given in outer.absent
+            ),
         )
         outputs = [
             name * is_wanted for name, is_wanted in zip(function.output, wanted, strict=False)

@@ -103,7 +103,10 @@ def _slice(
             x, start, stop, step = x.flip(axis), -1 - start, -1 - stop, -step
             if start.constant is not None and size.constant:
                 start = start.min(size - 1)  # Going backwards, ONNX starts no earlier than 0.
-        x = x.slice(axis, _bound(start, size, ZERO), _bound(stop, size, size), step)
+        first, last = _bound(start, size, ZERO), _bound(stop, size, size)
+        # So that x[:1] has 1 element and not min(n, 1), a call checks that the axis is not empty.
+        is_one_from_an_end = {first, last} in ({None, ONE}, {None, -ONE})
+        x = x.slice(axis, first, last, step, clamp=not (size.symbols and is_one_from_an_end))
     return x
 
 

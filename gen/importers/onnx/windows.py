@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ....ir.builder import Value
 from ....ir.dtypes import DType, Scalar
-from ....ir.errors import GraphError
+from ....ir.errors import GraphError, UnsupportedError
 from ....ir.expr import ZERO, Expr, product
 from ....ir.types import strides
 from .reductions import norm
@@ -25,6 +25,12 @@ class _Axis:
     after: Expr
     outputs: Expr
 
+    @property
+    def overhangs(self) -> bool:
+        """Whether the last window may reach past the padding."""
+        last = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
+        return not (self.size + self.after - 1 - last).is_nonnegative
+
 
 def _settings(
     call: Call, x: Value, kernel: Sequence[int]
@@ -32,7 +38,7 @@ def _settings(
     """For each spatial axis: its size, taps, stride, dilation and the two pads as written."""
     rank = x.rank - 2
     steps, dilations = (call[name] or [1] * rank for name in ("strides", "dilations"))
-    if min(*kernel, *steps, *dilations) < 1:
+    if min([*kernel, *steps, *dilations]) < 1:
         raise GraphError("its kernel, strides and dilations must be positive")
     if call["auto_pad"] not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise GraphError(f"there is no auto_pad {call['auto_pad']!r:.60}")
@@ -159,6 +165,11 @@ def _summing_pool(call: Call, x: Value) -> Value:
     values = windows.of(widened(x), 0)
     if call.op == "LpPool":
         return norm(values, call["p"], windows.tap_axes, False)
+    dilated = (axis for axis in windows.axes if axis.dilation > 1)
+    if call["count_include_pad"] and call["ceil_mode"] and any(axis.overhangs for axis in dilated):
+        raise UnsupportedError(
+            "ONNX and onnxruntime disagree on what a dilated window counts past the padding"
+        )
     counted = windows.within_padding if call["count_include_pad"] else windows.inside
     return values.sum(windows.tap_axes) / counted.cast("f32").sum(windows.tap_axes)
 
@@ -169,4 +180,4 @@ def _local_response_norm(call: Call, x: Value) -> Value:
     widths = [((size - 1) // 2, size // 2) if dim == 1 else (0, 0) for dim in range(x.rank)]
     nearby = call.builder.iota([size, 1], 0) + call.builder.iota([1, channels], 1)
     squares = widened(x).square().pad(widths).take(nearby, 1).sum(1)
-    return x / (squares * (call["alpha"] / size) + call["bias"]) ** call["beta"]
+    return x / squares.fma(call["alpha"] / size, call["bias"]).pow(call["beta"])
