@@ -12,6 +12,7 @@ from .fusion.profit import FusionOptions
 from .pipeline import Compilation, lower
 from .targets import find_target
 from .targets.base import Compiled, Target
+from .tuning.file import TuningSource
 
 if TYPE_CHECKING:
     from .running.simulation import Simulation
@@ -25,41 +26,57 @@ def require_graph(graph: object) -> None:
         )
 
 
-def _lower(
-    graph: Graph, target: str, arch: str | None, fusion: FusionOptions | None
-) -> tuple[Compilation, Target]:
-    require_graph(graph)
-    chosen = find_target(target, arch)
-    return lower(graph, chosen, fusion), chosen
-
-
-def emit(
-    graph: Graph, target: str, arch: str | None = None, *, fusion: FusionOptions | None = None
-) -> Bundle:
-    """The kernels and their host code, as text. Needs no compiler and no device."""
-    compilation, chosen = _lower(graph, target, arch, fusion)
-    return make_bundle(compilation.plan, chosen)
-
-
-def check(bundle: Bundle) -> list[Compiled]:
-    """Compiles each kernel with the target's real tools. Raises CheckError if one is rejected."""
+def require_bundle(bundle: object) -> None:
     if not isinstance(bundle, Bundle):
         raise ArgumentError(
             f"expected a Bundle, not {type(bundle).__name__}; "
             "get one from codegen.emit or codegen.read_bundle"
         )
+
+
+def _lower(
+    graph: Graph, target: Target, fusion: FusionOptions | None, tuning: TuningSource | None
+) -> Compilation:
+    require_graph(graph)
+    return lower(graph, target, fusion, tuning=tuning)
+
+
+def emit(
+    graph: Graph,
+    target: str,
+    arch: str | None = None,
+    *,
+    fusion: FusionOptions | None = None,
+    tuning: TuningSource | None = None,
+    triton: str | None = None,
+    binaries: bool = False,
+) -> Bundle:
+    """The kernels and their host code. Needs no device, and no compiler but for `binaries`."""
+    chosen = find_target(target, arch, triton=triton, binaries=binaries)
+    compilation = _lower(graph, chosen, fusion, tuning)
+    return make_bundle(compilation.plan, chosen, (graph, compilation.primitives))
+
+
+def check(bundle: Bundle) -> list[Compiled]:
+    """Compiles each kernel with the target's real tools. Raises CheckError if one is rejected."""
+    require_bundle(bundle)
     manifest = bundle.manifest
     return find_target(manifest.target, manifest.arch).check(manifest, bundle.files)
 
 
 def simulate(
-    graph: Graph, target: str, arch: str | None = None, *, fusion: FusionOptions | None = None
+    graph: Graph,
+    target: str,
+    arch: str | None = None,
+    *,
+    fusion: FusionOptions | None = None,
+    tuning: TuningSource | None = None,
 ) -> Simulation:
     """A function that runs the target's kernels on the CPU, given NumPy arrays or CPU tensors."""
     from .running.simulation import Simulation
 
-    compilation, chosen = _lower(graph, target, arch, fusion)
-    return Simulation(compilation.plan, chosen)
+    chosen = find_target(target, arch)
+    return Simulation(_lower(graph, chosen, fusion, tuning).plan, chosen)
 
 
 def compile(
@@ -68,13 +85,11 @@ def compile(
     arch: str | None = None,
     *,
     fusion: FusionOptions | None = None,
+    tuning: TuningSource | None = None,
 ) -> Callable[..., Any]:
     """A function that runs the kernels on this machine's GPU, given tensors that are there."""
-    from .running.device import load_launcher, require_gpu
+    from .running.device import load_launcher, require_arch
 
     require_graph(graph)
-    find_target(target, arch)
-    present = require_gpu(target)
-    if arch is not None and arch.lower() != present:
-        raise ArgumentError(f"this machine's GPU is {present}, which cannot run kernels for {arch}")
-    return load_launcher(emit(graph, target, present, fusion=fusion))
+    chosen = find_target(target, require_arch(target, arch), triton="installed")
+    return load_launcher(make_bundle(_lower(graph, chosen, fusion, tuning).plan, chosen))

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
+from ..ir.graph import Graph
 from ..ir.kernel import Buffer
 from ..ir.plan import Plan
 from .constants import CONSTANTS_FILE, constants_file
+from .importers.writer import to_json
 from .targets.base import Target
+from .weightless import without_weights
 
 MANIFEST = "manifest.json"
 
@@ -44,6 +47,13 @@ class KernelInfo(_Record):
     options: dict[str, bool | int]
 
 
+class Reference(_Record):
+    """The graph that the kernels compute."""
+
+    file: FileName
+    weights: dict[str, str]  # Inputs of that graph that stand for constants, and each one's name.
+
+
 class Manifest(_Record):
     format: Literal["codegen-bundle"]
     version: Literal[1]
@@ -57,6 +67,14 @@ class Manifest(_Record):
     constants: list[TensorInfo]
     kernels: list[KernelInfo]  # In the order that they run.
     files: list[FileName]  # All but the manifest.
+    binaries: list[FileName] = []  # Those of the files that are compiled kernels.
+    triton: list[str] = []  # The releases that can read a GPU bundle's kernels.
+    reference: Reference | None = None
+
+    @property
+    def data_files(self) -> set[str]:
+        """The files that are not text."""
+        return {CONSTANTS_FILE, *self.binaries}
 
     @property
     def distinct_kernels(self) -> list[KernelInfo]:
@@ -79,10 +97,17 @@ class Bundle:
         return self.data | {name: text.encode() for name, text in self.files.items()}
 
 
-def make_bundle(plan: Plan, target: Target) -> Bundle:
+def make_bundle(plan: Plan, target: Target, graphs: Sequence[Graph] = ()) -> Bundle:
+    """`graphs` are the forms of the plan's graph, from the user's on. The bundle keeps one."""
     sources = target.emit(plan)
     files = {**{source.file: source.text for source in sources.kernels}, **sources.host}
     data = {CONSTANTS_FILE: constants_file(plan)} if plan.constants else {}
+    data |= sources.binaries
+    reference = None
+    if graphs:
+        graph, weights = without_weights(graphs, plan)
+        reference = Reference(file=f"{plan.name}_graph.json", weights=weights)
+        files[reference.file] = to_json(graph)
 
     def describe(*buffers: Buffer) -> list[TensorInfo]:
         return [TensorInfo(name=b.name, label=b.label, type=str(b.type)) for b in buffers]
@@ -116,5 +141,8 @@ def make_bundle(plan: Plan, target: Target) -> Bundle:
         constants=describe(*plan.constants),
         kernels=kernels,
         files=[*files, *data],
+        binaries=list(sources.binaries),
+        triton=list(sources.triton),
+        reference=reference,
     )
     return Bundle(manifest, files | {MANIFEST: manifest.model_dump_json(indent=2) + "\n"}, data)

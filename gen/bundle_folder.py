@@ -8,9 +8,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ..ir.errors import ArgumentError
+from ..ir.errors import ArgumentError, first_problem
 from .bundle import MANIFEST, Bundle, Manifest
-from .constants import CONSTANTS_FILE
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -22,11 +21,7 @@ def _read_manifest(folder: Path) -> Manifest:
     except UnicodeDecodeError:
         raise ArgumentError(f"{path} is not UTF-8 text") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"])) or "the file"
-        raise ArgumentError(
-            f"{path} is not a bundle's manifest ({where}: {problem['msg']})"
-        ) from None
+        raise ArgumentError(f"{path} is not a bundle's manifest ({first_problem(error)})") from None
 
 
 def _owned_files(folder: Path) -> list[str]:
@@ -42,7 +37,7 @@ def read_bundle(folder: str | os.PathLike[str]) -> Bundle:
     files, data = {}, {}
     for name in dict.fromkeys([*manifest.files, *(k.file for k in manifest.kernels), MANIFEST]):
         try:
-            if name == CONSTANTS_FILE:
+            if name in manifest.data_files:
                 data[name] = (folder / name).read_bytes()
             else:
                 files[name] = (folder / name).read_text(encoding="utf-8-sig")
@@ -86,7 +81,7 @@ def diff_bundle(bundle: Bundle, folder: str | os.PathLike[str]) -> Iterator[str]
     for name in dict.fromkeys([*contents, *_owned_files(folder)]):
         path = folder / name
         old, new = path.read_bytes() if path.is_file() else b"", contents.get(name, b"")
-        if name == CONSTANTS_FILE:
+        if name in bundle.data or b"\0" in old:
             yield from [f"{path} differs"] * (old != new)
             continue
         before, after = (text.decode("utf-8-sig", "replace").splitlines() for text in (old, new))

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import tempfile
 from pathlib import Path
 
 
@@ -11,3 +12,20 @@ def cache_path(kind: str, *contents: str) -> Path:
     folder = Path(os.environ.get("CODEGEN_CACHE_DIR") or home / "codegen") / kind
     folder.mkdir(parents=True, exist_ok=True)
     return folder / hashlib.sha256("\0".join(contents).encode()).hexdigest()[:32]
+
+
+def write_entry(path: Path, data: bytes) -> None:
+    """Whole or not at all, however many processes write it at once."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as aside:
+        Path(aside, "entry").write_bytes(hashlib.sha256(data).digest() + data)
+        Path(aside, "entry").replace(path)
+
+
+def read_entry(path: Path) -> bytes | None:
+    """None if it is absent or damaged."""
+    try:
+        stored = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    digest, data = stored[:32], stored[32:]
+    return data if hashlib.sha256(data).digest() == digest else None

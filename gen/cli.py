@@ -1,6 +1,7 @@
 """The `codegen` command. It exits with 0 if all is well, 1 if a check failed, 2 on bad input."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +12,13 @@ import typer
 from ..ir.errors import ArgumentError, CheckError, CodegenError, UnsupportedError
 from ..ir.graph import Graph
 from . import api
+from .bundle import Bundle
 from .bundle_folder import diff_bundle, read_bundle, write_bundle
 from .fusion.profit import FusionOptions
 from .importers import load
-from .targets import TARGET_NAMES
+from .targets import TARGET_NAMES, uses_triton
+from .tuning import SECONDS
+from .tuning.file import Entry, TuningWarning
 
 app = typer.Typer(
     help="Turn a tensor op graph into fused, readable kernels.",
@@ -28,7 +32,11 @@ _TARGET = typer.Option("--target", "-t", metavar="|".join(TARGET_NAMES), show_de
 GraphArgument = Annotated[
     str, typer.Argument(metavar="GRAPH", help="A .yaml, .json or .onnx file, or file.py:name.")
 ]
+GraphOrBundle = Annotated[str, typer.Argument(metavar="GRAPH|DIR", help="A graph, or a bundle.")]
 TargetOption = Annotated[str, _TARGET]
+TuningOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Take schedules from what `tune` wrote.")
+]
 ArchOption = Annotated[
     str | None, typer.Option(help="By default sm_90, gfx942 or 910B1.", show_default=False)
 ]
@@ -50,6 +58,18 @@ def _loaded(source: str) -> Iterator[Graph]:
         yield graph
     except UnsupportedError as error:
         raise UnsupportedError(f"{source}: {error}") from None
+
+
+def _bundle(source: str, target: str | None, arch: str | None, *graph_options: object) -> Bundle:
+    if not Path(source).is_dir():
+        raise ArgumentError(f"{source} is not a bundle's folder; a graph needs --target")
+    bundle = read_bundle(source)
+    made = bundle.manifest
+    if target not in (None, made.target) or (arch or made.arch).lower() != made.arch.lower():
+        raise ArgumentError(f"{source} is a bundle for {made.target} {made.arch}")
+    if any(graph_options):
+        raise ArgumentError("--tuning and --without-rule are for a graph; a bundle runs as it is")
+    return bundle
 
 
 def _sizes(assignments: list[str] | None) -> dict[str, int]:
@@ -74,12 +94,25 @@ def emit(
         bool, typer.Option("--diff", help="Write nothing; show how DIR differs, and exit 1 if so.")
     ] = False,
     without_rule: WithoutOption = None,
+    tuning: TuningOption = None,
+    triton: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="The Triton to write for, or `installed`; else 3.6."),
+    ] = None,
+    binaries: Annotated[
+        bool, typer.Option("--binaries", help="Add compiled GPU kernels, to start with no Triton.")
+    ] = False,
 ) -> None:
     """Write a bundle of kernels and host code, or print the kernels."""
     if diff and output is None:
         raise ArgumentError("--diff needs -o DIR, the bundle to compare with")
+    if binaries and output is None:
+        raise ArgumentError("--binaries needs -o DIR, the bundle to put them in")
+    fusion = FusionOptions.without(without_rule or ())
     with _loaded(source) as graph:
-        bundle = api.emit(graph, target, arch, fusion=FusionOptions.without(without_rule or ()))
+        bundle = api.emit(
+            graph, target, arch, fusion=fusion, tuning=tuning, triton=triton, binaries=binaries
+        )
     if output is None:
         print(
             "\n".join(bundle.files[kernel.file] for kernel in bundle.manifest.distinct_kernels),
@@ -95,22 +128,20 @@ def emit(
 
 @app.command()
 def check(
-    source: Annotated[str, typer.Argument(metavar="GRAPH|DIR", help="A graph, or a bundle.")],
+    source: GraphOrBundle,
     target: Annotated[str | None, _TARGET] = None,
     arch: ArchOption = None,
     without_rule: WithoutOption = None,
+    tuning: TuningOption = None,
 ) -> None:
     """Compile the kernels with the real tools, and report what they use on the chip."""
-    if Path(source).is_dir():
-        bundle = read_bundle(source)
-        made = bundle.manifest
-        if target not in (None, made.target) or (arch or made.arch).lower() != made.arch.lower():
-            raise ArgumentError(f"{source} is a bundle for {made.target} {made.arch}")
-    elif target is None:
-        raise ArgumentError(f"{source} is not a bundle's folder; a graph needs --target")
+    if target is None or Path(source).is_dir():
+        bundle = _bundle(source, target, arch, without_rule, tuning)
     else:
+        fusion = FusionOptions.without(without_rule or ())
+        triton = "installed" if uses_triton(target) else None
         with _loaded(source) as graph:
-            bundle = api.emit(graph, target, arch, fusion=FusionOptions.without(without_rule or ()))
+            bundle = api.emit(graph, target, arch, fusion=fusion, tuning=tuning, triton=triton)
     if not bundle.kernels:
         raise CheckError(f"{source} has no kernels to check")
     for report in api.check(bundle):
@@ -124,8 +155,8 @@ def check(
 
 @app.command()
 def verify(
-    source: GraphArgument,
-    target: TargetOption,
+    source: GraphOrBundle,
+    target: Annotated[str | None, _TARGET] = None,
     arch: ArchOption = None,
     size: SizeOption = None,
     seed: Annotated[int, typer.Option(min=0, help="For the random inputs.")] = 0,
@@ -133,18 +164,29 @@ def verify(
         bool, typer.Option("--simulate", help="Use the CPU even if there is a device.")
     ] = False,
     without_rule: WithoutOption = None,
+    tuning: TuningOption = None,
 ) -> None:
     """Run the kernels against the reference: on the device if there is one, else simulated."""
-    from .running import verification
+    from .running.verification import verify, verify_bundle
 
-    fusion = FusionOptions.without(without_rule or ())
-    with _loaded(source) as graph:
-        result = verification.verify(
-            graph, target, arch, sizes=_sizes(size), seed=seed, simulated=simulate, fusion=fusion
-        )
-    print(
-        f"{graph.name}: {result.ran_on}", *(f"{k}={v}" for k, v in result.sizes.items()), sep=", "
-    )
+    fusion, sizes = FusionOptions.without(without_rule or ()), _sizes(size)
+    if target is None or Path(source).is_dir():
+        bundle = _bundle(source, target, arch, without_rule, tuning)
+        name, result = source, verify_bundle(bundle, sizes=sizes, seed=seed, simulated=simulate)
+    else:
+        with _loaded(source) as graph:
+            name = graph.name
+            result = verify(
+                graph,
+                target,
+                arch,
+                sizes=sizes,
+                seed=seed,
+                simulated=simulate,
+                fusion=fusion,
+                tuning=tuning,
+            )
+    print(f"{name}: {result.ran_on}", *(f"{k}={v}" for k, v in result.sizes.items()), sep=", ")
     for verdict in result.verdicts:
         outcome = "right" if verdict.is_right else "WRONG"
         errors = f"error {verdict.error:.3g}, allowed {verdict.allowed:.3g}"
@@ -184,13 +226,14 @@ def bench(
     arch: ArchOption = None,
     size: SizeOption = None,
     without_rule: WithoutOption = None,
+    tuning: TuningOption = None,
 ) -> None:
     """Check the kernels on this machine's GPU, and time them."""
     from .running.benchmark import measure
 
     with _loaded(source) as graph:
         result = measure(
-            graph, target, arch, _sizes(size), FusionOptions.without(without_rule or ())
+            graph, target, arch, _sizes(size), FusionOptions.without(without_rule or ()), tuning
         )
     print(
         f"{graph.name} on {result.device}", *(f"{k}={v}" for k, v in result.sizes.items()), sep=", "
@@ -198,6 +241,41 @@ def bench(
     print(f"  device time  {result.device_us:9.1f} us, with a cold cache")
     print(f"  wall time    {result.wall_us:9.1f} us a call, in a row")
     print(f"  bandwidth    {result.bytes / result.device_us / 1e6:9.2f} TB/s of inputs and outputs")
+
+
+@app.command()
+def tune(
+    source: GraphArgument,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The winners.")],
+    target: TargetOption = "nvidia",
+    arch: ArchOption = None,
+    size: SizeOption = None,
+    without_rule: WithoutOption = None,
+    seconds: Annotated[float, typer.Option(help="The most to spend on each kernel.")] = SECONDS,
+) -> None:
+    """Try schedules on this machine's GPU, check each, and save the fastest for --tuning."""
+    from .tuning.tuner import tune
+
+    def report(entry: Entry, took: float) -> None:
+        found = entry.measured
+        times = f"{found.untuned_us:.1f} us untuned, {found.tuned_us:.1f} us tuned"
+        print(f"{entry.subject}: {times}; {found.tried} tried in {took:.1f} s", flush=True)
+        for cause in found.rejected:
+            print(f"  rejected: {cause}")
+
+    fusion, sizes = FusionOptions.without(without_rule or ()), _sizes(size)
+    with _loaded(source) as graph:
+        tune(
+            graph,
+            target,
+            arch,
+            output=output,
+            sizes=sizes,
+            fusion=fusion,
+            seconds=seconds,
+            report=report,
+        )
+    print(f"wrote {output}")
 
 
 @app.command()
@@ -241,9 +319,15 @@ def model(
     print("\n".join(lines))
 
 
+def _show_warning(message: object, *_: object, **__: object) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
 def main() -> None:
     try:
-        app(prog_name="codegen")
+        with warnings.catch_warnings(action="always", category=TuningWarning):
+            warnings.showwarning = _show_warning
+            app(prog_name="codegen")
     except CodegenError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)

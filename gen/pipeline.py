@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from ..ir.errors import UnsupportedError
-from ..ir.graph import Graph
+from ..ir.graph import Graph, Node
 from ..ir.kernel import Buffer, Kernel, Load, Store, walk
 from ..ir.kernel_checks import sizes_used, verify_kernel
 from ..ir.names import Namer
@@ -20,6 +20,8 @@ from .schedule.search import Schedule, Scheduled, Scheduler
 from .schedule.terms import Refusal
 from .schedule.trace import Work
 from .targets.base import Target
+from .tuning.file import TuningSource
+from .tuning.replay import Replay
 from .twins import for_twin, structure
 
 
@@ -37,6 +39,7 @@ class Compilation:
     partition: Partition
     launches: tuple[Launch, ...]
     plan: Plan
+    distinct_work: tuple[Work, ...]  # Of each area that is no earlier one's twin.
 
 
 def lower(
@@ -44,8 +47,10 @@ def lower(
     target: Target,
     fusion: FusionOptions | None = None,
     scheduler: Scheduler | None = None,
+    tuning: TuningSource | None = None,
 ) -> Compilation:
     scheduler = scheduler or Scheduler(target.machine, target.fits)
+    replay = None if tuning is None else Replay(tuning, graph.name, target.arch)
     _refuse_missing_dtypes(graph, target)
     names = Namer()
     sizes = {size: names.identifier(size) for size in graph.sizes}
@@ -65,13 +70,15 @@ def lower(
         else:
             _, schedule, start = firsts[key] = (
                 work,
-                _schedule(work, scheduler, names),
+                _schedule(work, scheduler, names, replay),
                 len(scheduled),
             )
         memory.scratch += schedule.scratch
         for number, parts in enumerate(schedule.launches(scheduler.machine), start):
             scheduled.append(Launch(area, parts))
             originals.append(number)
+    if replay:
+        replay.warn_of_unused()
 
     stem = Namer().identifier(graph.name)
     kernels: list[Kernel] = []
@@ -79,7 +86,7 @@ def lower(
         twin = kernels[original] if original < number else None
         suffix = f"_{number}" * (len(scheduled) > 1)
         name = twin.name if twin else names.unique(f"{stem}_kernel{suffix}")
-        kernels.append(_kernel(name, launch, primitives, twin))
+        kernels.append(make_kernel(name, launch.parts, launch.area.nodes, primitives, twin))
     plan = Plan(
         name=stem,
         inputs=memory.inputs,
@@ -89,15 +96,17 @@ def lower(
         sizes=tuple(
             Size(size, memory.buffers[name], dim) for size, (name, dim) in primitives.sizes.items()
         ),
-        requirements=_requirements(graph, sizes),
+        requirements=requirements(graph, sizes),
         kernels=tuple(kernels),
     )
-    return Compilation(primitives, partition, tuple(scheduled), plan)
+    distinct = tuple(work for work, _, _ in firsts.values())
+    return Compilation(primitives, partition, tuple(scheduled), plan, distinct)
 
 
-def _schedule(work: Work, scheduler: Scheduler, names: Namer) -> Schedule:
+def _schedule(work: Work, scheduler: Scheduler, names: Namer, replay: Replay | None) -> Schedule:
     try:
-        schedule = scheduler.schedule(work, names)
+        tuned = replay.schedule(work, scheduler, names) if replay else None
+        schedule = tuned or scheduler.schedule(work, names)
     except Refusal as refusal:
         node = work.nodes[-1].source
         raise UnsupportedError(f"node {node!r} cannot be scheduled: {refusal}") from None
@@ -146,7 +155,7 @@ class _Memory:
         return [(name, buffer) for name, buffer in written if buffer.type.numel != 0]
 
 
-def _requirements(graph: Graph, sizes: dict[str, str]) -> tuple[Requirement, ...]:
+def requirements(graph: Graph, sizes: dict[str, str]) -> tuple[Requirement, ...]:
     found = {
         margin.substitute(sizes): f"node {node.name!r} ({node.op.op}): {reason}"
         for node in live_nodes(graph)
@@ -159,8 +168,14 @@ def _requirements(graph: Graph, sizes: dict[str, str]) -> tuple[Requirement, ...
     return tuple(Requirement(margin, reason) for margin, reason in found.items())
 
 
-def _kernel(name: str, launch: Launch, primitives: Graph, twin: Kernel | None) -> Kernel:
-    sections = tuple(part.section for part in launch.parts)
+def make_kernel(
+    name: str,
+    parts: Sequence[Scheduled],
+    nodes: Sequence[Node],
+    primitives: Graph,
+    twin: Kernel | None = None,
+) -> Kernel:
+    sections = tuple(part.section for part in parts)
     ops = [op for section in sections for op in walk(section.body)]
     used = sizes_used(sections)
     kernel = Kernel(
@@ -169,7 +184,7 @@ def _kernel(name: str, launch: Launch, primitives: Graph, twin: Kernel | None) -
         writes=tuple(dict.fromkeys(op.access.buffer for op in ops if isinstance(op, Store))),
         sizes=tuple(size for size in primitives.sizes if size in used),
         sections=sections,
-        ops=tuple(dict.fromkeys(node.source for node in launch.area.nodes)),
+        ops=tuple(dict.fromkeys(node.source for node in nodes)),
         twin_of=twin,
     )
     verify_kernel(kernel)

@@ -1,5 +1,7 @@
 """The failures that users see. Each prints as a message, never as a traceback."""
 
+from pydantic import ValidationError
+
 
 class CodegenError(Exception):
     """A failure with a cause that the user can act on."""
@@ -27,3 +29,9 @@ class CheckError(CodegenError):
     """A compiler rejected a kernel, or a simulated run found a fault in it."""
 
     exit_code = 1
+
+
+def first_problem(error: ValidationError) -> str:
+    """Where a file first departs from its schema, and how."""
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc'])) or 'the file'}: {problem['msg']}"

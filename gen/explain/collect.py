@@ -11,11 +11,12 @@ from ...ir.kernel import Buffer, Reduce, Section, walk
 from ...ir.kernel_text import show_kernel
 from ...ir.marks import mark_reduction
 from ...ir.plan import Plan
-from ..api import _lower
+from ..api import require_graph
 from ..fusion.profit import FusionOptions
-from ..pipeline import Compilation
+from ..pipeline import Compilation, lower
 from ..running.samples import choose_sizes
 from ..schedule.nest import TYPICAL_SIZE
+from ..targets import find_target
 from .decisions import Decisions
 from .figures import Figures
 from .model import (
@@ -38,7 +39,9 @@ def explain(
     fusion: FusionOptions | None = None,
 ) -> Explanation:
     """Explains the kernels that `emit` writes. `sizes` change the figures, not the kernels."""
-    compilation, chosen = _lower(graph, target, arch, fusion)
+    require_graph(graph)
+    chosen = find_target(target, arch)
+    compilation = lower(graph, chosen, fusion)
     plan, primitives = compilation.plan, compilation.primitives
     given = _choose_sizes(graph, sizes or {})
     values = _plan_sizes(graph, plan, given)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ...ir.errors import ArgumentError, GraphError, MissingToolError
 from ...ir.graph import Graph
+from ..atomic import replace_file
 from .document import LineError, read_json, read_yaml
 from .reader import read_graph
 from .writer import to_json, to_yaml
@@ -64,18 +65,7 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
     data = write(graph).encode()
     if len(data) > MAX_FILE_BYTES:
         raise ArgumentError(f"{file}: {_TOO_LARGE}; pass large tensors as inputs")
-    target = file.resolve()  # A link keeps pointing at the graph.
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
-    try:
-        try:
-            draft.write_bytes(data)
-            if target.exists():
-                draft.chmod(target.stat().st_mode & 0o777)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise ArgumentError(f"{file}: {error.strerror}") from None
+    replace_file(file, data)
 
 
 def _load_onnx(file: Path) -> Graph:

@@ -8,6 +8,7 @@ from ...ir.graph import Graph
 from .. import api
 from ..fusion.profit import FusionOptions
 from ..schedule.nest import TYPICAL_SIZE
+from ..tuning.file import TuningSource
 from .accuracy import judge
 from .arrays import to_tensor
 from .samples import choose_sizes, random_inputs
@@ -24,10 +25,15 @@ class Measurement:
 
 
 def measure(
-    graph: Graph, target: str, arch: str | None, sizes: Mapping[str, int], fusion: FusionOptions
+    graph: Graph,
+    target: str,
+    arch: str | None,
+    sizes: Mapping[str, int],
+    fusion: FusionOptions,
+    tuning: TuningSource | None,
 ) -> Measurement:
     bound = choose_sizes(graph, sizes, TYPICAL_SIZE)
-    function = api.compile(graph, target, arch, fusion=fusion)
+    function = api.compile(graph, target, arch, fusion=fusion, tuning=tuning)
 
     import torch
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import importlib.util
 import tempfile
 from collections.abc import Callable
@@ -11,13 +12,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...ir.errors import MissingToolError, UnsupportedError
+from ...ir.errors import ArgumentError, MissingToolError, UnsupportedError
 from ..bundle import Bundle
 from ..bundle_folder import write_bundle
 from ..cache import cache_path
 from ..constants import CONSTANTS_FILE
+from ..progress import progress
+from ..targets import find_target
 from ..targets.triton.launcher import LAUNCHER
-from ..targets.triton.toolchain import require_triton
 
 # Importing torch takes seconds, so it waits until the vendor's driver is known to be there.
 _DRIVERS = {"nvidia": "libcuda.so.1", "amd": "/dev/kfd"}
@@ -58,6 +60,15 @@ def require_gpu(target: str) -> str:
     return gpu
 
 
+def require_arch(target: str, arch: str | None) -> str:
+    """This machine's, which `arch` must be if it is given."""
+    find_target(target, arch)
+    present = require_gpu(target)
+    if arch is not None and arch.lower() != present:
+        raise ArgumentError(f"this machine's GPU is {present}, which cannot run kernels for {arch}")
+    return present
+
+
 def _writable_view(data: bytes) -> ctypes.Array[ctypes.c_char]:
     """Torch warns of a read-only buffer, even one that it only copies from."""
     address = ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
@@ -66,11 +77,12 @@ def _writable_view(data: bytes) -> ctypes.Array[ctypes.c_char]:
 
 def load_launcher(bundle: Bundle) -> Callable[..., Any]:
     """The bundle's own `run`, with its kernels compiled."""
-    require_triton()
-    folder = cache_path("bundles", *bundle.files.values())
+    binaries = {name: data for name, data in bundle.data.items() if name != CONSTANTS_FILE}
+    digests = (hashlib.sha256(data).hexdigest() for data in binaries.values())
+    folder = cache_path("bundles", *bundle.files.values(), *digests)
     if not folder.exists():
         with tempfile.TemporaryDirectory(dir=folder.parent) as aside:
-            write_bundle(replace(bundle, data={}), Path(aside, "bundle"))
+            write_bundle(replace(bundle, data=binaries), Path(aside, "bundle"))
             with suppress(OSError):  # Another process got there first.
                 Path(aside, "bundle").rename(folder)
     spec = importlib.util.spec_from_file_location(bundle.manifest.name, folder / LAUNCHER)
@@ -79,6 +91,7 @@ def load_launcher(bundle: Bundle) -> Callable[..., Any]:
     spec.loader.exec_module(module)
     if weights := bundle.data.get(CONSTANTS_FILE):  # They go from memory, and are never cached.
         vars(module)["_read_constants"] = lambda: _writable_view(weights)
-    module.compile_kernels()
+    with progress("compiling", len(bundle.manifest.distinct_kernels)) as advance:
+        module.compile_kernels(advance)
     run: Callable[..., Any] = module.run
     return run

@@ -33,15 +33,20 @@ def choose_sizes(graph: Graph, given: Mapping[str, int], default: int) -> dict[s
     return sizes
 
 
-def random_inputs(graph: Graph, sizes: Mapping[str, int], seed: int = 0) -> list[Array]:
-    """Floats are normal. Integers are not zero, so they can divide, and fit any gather's table."""
-    generator = np.random.default_rng(seed)
+def integer_bound(graph: Graph, sizes: Mapping[str, int]) -> int:
+    """Positions below it fit every gather's table."""
     tables = [
         graph.types[str(node.args[0])].shape[node.op.axis].evaluate(sizes)
         for node in graph.nodes
         if isinstance(node.op, Gather | Take)
     ]
-    bound = max(2, min(tables, default=100))
+    return int(max(2, min(tables, default=100)))
+
+
+def random_inputs(graph: Graph, sizes: Mapping[str, int], seed: int = 0) -> list[Array]:
+    """Floats are normal. Integers are not zero, so they can divide, and fit any gather's table."""
+    generator = np.random.default_rng(seed)
+    bound = integer_bound(graph, sizes)
     arrays = []
     for declared in graph.inputs.values():
         shape, dtype = declared.concrete_shape(sizes), declared.dtype

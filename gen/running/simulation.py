@@ -9,16 +9,16 @@ import numpy as np
 
 from ...ir.errors import ArgumentError
 from ...ir.plan import Plan
-from ..targets.base import Target
+from ..targets.base import Sources, Target
 from .arrays import Array, is_tensor, to_array, to_tensor
 
 
 class Simulation:
     """Takes NumPy arrays or CPU tensors, and returns one value or a tuple, of the same kind."""
 
-    def __init__(self, plan: Plan, target: Target) -> None:
+    def __init__(self, plan: Plan, target: Target, sources: Sources | None = None) -> None:
         self._plan = plan
-        self._simulate = target.simulator(plan)
+        self._simulate = target.simulator(plan, sources)
 
     def __call__(self, *arguments: Any) -> Any:
         outputs: list[Any] = self.run(arguments)

@@ -16,12 +16,25 @@ _BACK_ENDS = {
 TARGET_NAMES = tuple(_BACK_ENDS)
 
 
-def find_target(name: str, arch: str | None = None) -> Target:
-    """With no `arch`, the target's first."""
+def uses_triton(name: str) -> bool:
+    return _BACK_ENDS.get(name) == "triton"
+
+
+def find_target(
+    name: str, arch: str | None = None, *, triton: str | None = None, binaries: bool = False
+) -> Target:
+    """With no `arch`, the target's first. `triton` is a version, or "installed"."""
     if name not in _BACK_ENDS:
         raise ArgumentError(f"unknown target {name!r}; choose from {', '.join(TARGET_NAMES)}")
+    is_configured = triton is not None or binaries
+    if is_configured and not uses_triton(name):
+        raise ArgumentError(f"a Triton version and binaries are for nvidia and amd, not {name}")
     module = import_module(f".{_BACK_ENDS[name]}.target", __name__)
-    targets: list[Target] = [target for target in module.TARGETS if target.name == name]
+    targets: list[Target] = [
+        target.configured(triton, binaries) if is_configured else target
+        for target in module.TARGETS
+        if target.name == name
+    ]
     for target in targets:
         if arch is None or target.arch.lower() == arch.lower():
             return target

@@ -35,6 +35,8 @@ class KernelSource:
 class Sources:
     kernels: tuple[KernelSource, ...]  # One for each kernel of the plan, in order.
     host: Mapping[str, str]  # File name to text.
+    binaries: Mapping[str, bytes] = field(default_factory=dict)
+    triton: tuple[str, ...] = ()  # The releases of Triton that can read the kernels.
 
 
 @dataclass(frozen=True)
@@ -70,4 +72,5 @@ class Target(Protocol):
     def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
         """Compiles a bundle's kernels as they stand; raises CheckError if one is rejected."""
 
-    def simulator(self, plan: Plan) -> Simulator: ...
+    def simulator(self, plan: Plan, sources: Sources | None = None) -> Simulator:
+        """With `sources`, it runs that text, and needs only each kernel's grid and arguments."""

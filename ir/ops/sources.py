@@ -109,7 +109,7 @@ class Constant(Source):
         with np.errstate(over="ignore"):
             return dtype.round_array(array)
 
-    def _primitive(self) -> Source:
+    def primitive(self) -> Source:
         if not isinstance(self.value, tuple):
             return Full(op="full", fill_value=self.value, dtype=self.dtype)
         array = self._array()
@@ -117,13 +117,13 @@ class Constant(Source):
         return Tensor(op="tensor", dtype=dtype, shape=array.shape, data=array.tobytes())
 
     def infer(self, *operands: Any) -> TensorType:
-        return self._primitive().infer()
+        return self.primitive().infer()
 
     def evaluate(self, context: Context, *arrays: Array) -> Array:
-        return self._primitive().evaluate(context)
+        return self.primitive().evaluate(context)
 
     def expand_in(self, builder: Builder) -> Value:
-        return builder.apply(self._primitive(), ())
+        return builder.apply(self.primitive(), ())
 
 
 class Iota(Source):

@@ -8,6 +8,7 @@ from .gen.bundle import Bundle
 from .gen.bundle_folder import read_bundle, write_bundle
 from .gen.fusion.profit import FusionOptions
 from .gen.importers import load, save
+from .gen.tuning.file import Tuning, TuningWarning
 from .ir.builder import Builder, Value
 from .ir.errors import (
     ArgumentError,
@@ -20,9 +21,12 @@ from .ir.errors import (
 from .ir.graph import Graph
 
 if TYPE_CHECKING:
+    from .gen.backend import torch_backend
     from .gen.explain import Explanation, explain
+    from .gen.importers.onnx import from_onnx
     from .gen.importers.pytorch import from_torch
-    from .gen.running.verification import verify
+    from .gen.running.verification import verify, verify_bundle
+    from .gen.tuning.tuner import tune
 
 __all__ = [
     "ArgumentError",
@@ -35,18 +39,24 @@ __all__ = [
     "Graph",
     "GraphError",
     "MissingToolError",
+    "Tuning",
+    "TuningWarning",
     "UnsupportedError",
     "Value",
     "check",
     "compile",
     "emit",
     "explain",
+    "from_onnx",
     "from_torch",
     "load",
     "read_bundle",
     "save",
     "simulate",
+    "torch_backend",
+    "tune",
     "verify",
+    "verify_bundle",
     "write_bundle",
 ]
 
@@ -54,8 +64,12 @@ __all__ = [
 _ON_DEMAND = {
     "Explanation": ".gen.explain",
     "explain": ".gen.explain",
+    "from_onnx": ".gen.importers.onnx",
     "from_torch": ".gen.importers.pytorch",
+    "torch_backend": ".gen.backend",
+    "tune": ".gen.tuning.tuner",
     "verify": ".gen.running.verification",
+    "verify_bundle": ".gen.running.verification",
 }
 
 

@@ -125,10 +125,10 @@ class AscendTarget:
             for compiled in check_kernel(kernel.name, kernel.file, files[kernel.file])
         ]
 
-    def simulator(self, plan: Plan) -> Simulator:
+    def simulator(self, plan: Plan, sources: Sources | None = None) -> Simulator:
         from .modelling import ModelledPlan
 
-        return ModelledPlan(plan, self.emit(plan), self.arch)
+        return ModelledPlan(plan, sources or self.emit(plan), self.arch)
 
 
 TARGETS = [AscendTarget(arch) for arch in VECTOR_CORES]

@@ -91,10 +91,10 @@ class MlirTarget:
         tool = tool_version()
         return [Compiled(kernel.name, tool, {}) for kernel in manifest.distinct_kernels]
 
-    def simulator(self, plan: Plan) -> Simulator:
+    def simulator(self, plan: Plan, sources: Sources | None = None) -> Simulator:
         from .runner import Runner
 
-        return Runner(plan, self.emit(plan))
+        return Runner(plan, sources or self.emit(plan))
 
 
 def _heading(kernel: Kernel) -> list[str]:

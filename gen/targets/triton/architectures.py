@@ -11,6 +11,7 @@ from .matrix.cores import MMA, MMA_WITH_FP8, WGMMA, WMMA, MatrixCores, mfma
 class Vendor:
     name: str
     backend: str  # Triton's name for it.
+    binary_suffix: str
     library_function: str  # How its math library spells an f32 function.
     instructions: Mapping[str, str]  # Single instructions that Triton's own ops do not give.
     concat_op: str | None  # One op that concatenates in registers, if its dialect has one.
@@ -23,6 +24,7 @@ class Vendor:
 NVIDIA = Vendor(
     name="nvidia",
     backend="cuda",
+    binary_suffix=".cubin",
     library_function="__nv_{}f",
     instructions={
         "exp2": "ex2.approx.ftz.f32 $0, $1;",
@@ -38,6 +40,7 @@ NVIDIA = Vendor(
 AMD = Vendor(
     name="amd",
     backend="hip",
+    binary_suffix=".hsaco",
     library_function="__ocml_{}_f32",
     instructions={},
     concat_op="amdg.concat",

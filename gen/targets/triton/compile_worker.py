@@ -1,14 +1,20 @@
-"""Compiles TTGIR files with stock Triton, and prints each one's resources as a line of JSON.
+"""Compiles the `kernel.ttgir` of each numbered folder with stock Triton, into its `binary`.
 
-It runs as a script in a process of its own, because Triton aborts on some invalid IR.
+It runs as a script, and forks for each kernel, because Triton aborts on some invalid IR. A `binary`
+is a line of JSON with the resources, and then the image. A line is printed as each kernel ends.
 """
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
-from typing import Any
+import time
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
 
 _PTX_LOAD = re.compile(r"ld\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s")
 _AMD_LOAD = re.compile(r"(?:global|buffer)_load_(?:dword(?:x(\d))?|b(\d+))\s")
@@ -50,17 +56,53 @@ def _amd(kernel: Any) -> dict[str, int]:
     }
 
 
-def main(request: dict[str, Any]) -> None:
+def _compile(request: dict[str, Any]) -> None:
     import triton
     from triton.backends.compiler import GPUTarget
 
     target = GPUTarget(*request["target"])
-    for path in request["files"]:
-        kernel = triton.compile(path, target=target, options=request["options"])
-        resources = (_nvidia if target.backend == "cuda" else _amd)(kernel)
-        resources["shared_bytes"] = kernel.metadata.shared
-        print(json.dumps({"version": triton.__version__, "resources": resources}), flush=True)
+    kernel = triton.compile("kernel.ttgir", target=target, options=request["options"])
+    resources = (_nvidia if target.backend == "cuda" else _amd)(kernel)
+    resources["shared_bytes"] = kernel.metadata.shared
+    Path("draft").write_bytes(json.dumps(resources).encode() + b"\n" + kernel.kernel)
+    Path("draft").rename("binary")
+
+
+def _child(folder: Path, request: dict[str, Any], deadline: float | None) -> NoReturn:
+    try:
+        os.chdir(folder)
+        log = os.open("log", os.O_WRONLY | os.O_CREAT, 0o600)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        if deadline is not None:
+            signal.setitimer(signal.ITIMER_REAL, max(deadline - time.monotonic(), 1e-3))
+        _compile(request)
+    except Exception as error:
+        print(*traceback.format_exception_only(error), file=sys.stderr, flush=True)
+    finally:
+        os._exit(0)
+
+
+def main(request: dict[str, Any], root: Path) -> None:
+    deadline = None if request["seconds"] is None else time.monotonic() + request["seconds"]
+    os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # It would put our paths in the image.
+    from triton.runtime.cache import triton_key
+
+    triton_key()  # It hashes the whole compiler, once for all the children.
+    cores = len(os.sched_getaffinity(0))
+    waiting = sorted(root.glob("[0-9]*"), key=lambda folder: -int(folder.name))
+    running: dict[int, Path] = {}
+    while waiting or running:
+        if waiting and len(running) < cores:
+            folder = waiting.pop()
+            running[os.fork() or _child(folder, request, deadline)] = folder
+            continue
+        child, status = os.wait()
+        folder = running.pop(child)
+        if os.waitstatus_to_exitcode(status) == -signal.SIGALRM:
+            (folder / "log").write_text("it ran out of time")
+        print(flush=True)
 
 
 if __name__ == "__main__":
-    main(json.load(sys.stdin))
+    main(json.loads(sys.argv[1]), Path(sys.argv[2]))

@@ -1,6 +1,8 @@
 """Prints the Python module that runs a plan's kernels without this package."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from ....ir.expr import Expr
 from ....ir.kernel import Buffer
@@ -14,6 +16,30 @@ from .indexing import MAX_SIZE
 from .program import Function, TensorMap
 
 LAUNCHER = "launcher.py"
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A kernel's binary, in its bundle."""
+
+    file: str
+    image: bytes
+    shared_bytes: int
+    digest: str  # Of the text and the image together, so that the launcher sees either change.
+
+
+def carried(texts: Mapping[str, str], architecture: Architecture) -> list[Carried]:
+    from .toolchain import require_binaries
+
+    return [
+        Carried(
+            name + architecture.vendor.binary_suffix,
+            binary.image,
+            binary.resources["shared_bytes"],
+            hashlib.sha256(texts[name].encode() + binary.image).hexdigest(),
+        )
+        for name, binary in require_binaries(texts, architecture).items()
+    ]
 
 
 def _tuple(items: Sequence[object]) -> str:
@@ -32,7 +58,13 @@ def _encode(tensor_map: TensorMap, address: str) -> str:
     return f"_tensor_map({address}{start}, {itemsize}, {shapes}, {swizzle})"
 
 
-def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Architecture) -> str:
+def print_launcher(
+    plan: Plan,
+    functions: Sequence[Function],
+    architecture: Architecture,
+    tritons: tuple[str, ...],
+    binaries: Sequence[Carried],
+) -> str:
     workspace = plan_workspace(plan)
     addresses = {buffer: f"_{buffer.name}_at" for buffer in (*plan.inputs, *plan.outputs)}
     addresses |= {b: str(Expr.of("_scratch") + at) for b, at in workspace.offsets.items()}
@@ -48,6 +80,8 @@ def print_launcher(plan: Plan, functions: Sequence[Function], architecture: Arch
         "triton/launcher.py.j2",
         plan=plan,
         architecture=architecture,
+        tritons=tritons,
+        binaries=binaries,
         launches=[
             {
                 "kernel": kernel,

@@ -21,6 +21,7 @@ from ...render import render
 from .architectures import Architecture
 from .descriptors.encodings import spell_encoding
 from .program import Function, Kind, Op, Type, walk
+from .versions import Syntax
 
 _CONVERSIONS = ["extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi"]
 # Each of these has a syntax of its own.
@@ -78,7 +79,9 @@ _ALIASES: dict[type, str] = {
 }
 
 
-def print_function(function: Function, kernel: Kernel, architecture: Architecture) -> str:
+def print_function(
+    function: Function, kernel: Kernel, architecture: Architecture, syntax: Syntax
+) -> str:
     aliases: dict[Layout | SharedLayout, str] = {}
     namer = Namer()
 
@@ -95,8 +98,7 @@ def print_function(function: Function, kernel: Kernel, architecture: Architectur
         inside = f"{'x'.join(map(str, type.shape))}x{element}, {aliases[type.layout]}"
         if type.kind is Kind.SHARED:
             return f"!ttg.memdesc<{inside}, #smem, mutable>"
-        tensor = f"tensor<{inside}>"
-        return f"!tt.tensordesc<{tensor}>" if type.kind is Kind.DESCRIPTOR else tensor
+        return (syntax.descriptor if type.kind is Kind.DESCRIPTOR else "tensor<{}>").format(inside)
 
     for op in walk(function.body):
         for result in op.results:
@@ -108,6 +110,7 @@ def print_function(function: Function, kernel: Kernel, architecture: Architectur
         architecture=architecture,
         aliases=aliases,
         forms=_FORMS,
+        syntax=syntax,
         type=spell_type,
         names=lambda values: ", ".join(f"%{value.name}" for value in values),
         types=lambda values: ", ".join(spell_type(value.type) for value in values),

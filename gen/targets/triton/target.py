@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ....ir.errors import ArgumentError, MissingToolError
 from ....ir.expr import Expr
 from ....ir.kernel import Kernel, Section
 from ....ir.plan import Plan
@@ -15,12 +16,13 @@ from ...schedule.machine import Machine, MatrixUnit
 from ..base import Compiled, KernelSource, Simulator, Sources
 from .architectures import ARCHITECTURES, Architecture
 from .arithmetic import NATIVE_OPS
-from .launcher import LAUNCHER, print_launcher
+from .launcher import LAUNCHER, carried, print_launcher
 from .layouts import VECTOR_BYTES
 from .lowering import lower_plan
 from .matrix.block import Block
 from .printing import print_function
 from .program import TensorMap
+from .versions import OLDEST, VERSIONS, readers, release
 
 if TYPE_CHECKING:
     from ...bundle import Manifest
@@ -35,7 +37,17 @@ _EMULATED_CORES = Expr.of(2)  # So few that even a small kernel's blocks take se
 @dataclass(frozen=True)
 class TritonTarget:
     architecture: Architecture
+    triton: str = OLDEST  # The release whose syntax is written.
+    binaries: bool = False  # Whether bundles carry them.
     simulated_by = "the NumPy emulator of its Triton program"
+
+    def configured(self, triton: str | None, binaries: bool) -> TritonTarget:
+        version = release(triton or ("installed" if binaries else OLDEST))
+        if binaries and version != (installed := release("installed")):
+            raise ArgumentError(
+                f"binaries come from the installed Triton, {installed}, not {version}"
+            )
+        return replace(self, triton=version, binaries=binaries)
 
     @property
     def name(self) -> str:
@@ -94,7 +106,7 @@ class TritonTarget:
             function = named[kernel.name]
             return KernelSource(
                 file=f"{kernel.name}.ttgir",
-                text=print_function(function, kernel, architecture),
+                text=print_function(function, kernel, architecture, VERSIONS[self.triton]),
                 grid=str(function.blocks(kernel.blocks, Expr.of(architecture.cores))),
                 options={"num_warps": function.warps, **architecture.vendor.compile_options},
                 size_type="i32",
@@ -103,17 +115,33 @@ class TritonTarget:
             )
 
         kernels = tuple(plan.for_each_kernel(source))
-        return Sources(kernels, {LAUNCHER: print_launcher(plan, functions, architecture)})
+        texts = {kernel.name: made.text for kernel, made in zip(plan.kernels, kernels, strict=True)}
+        binaries = carried(texts, architecture) if self.binaries else []
+        tritons = tuple(readers(named.values(), self.triton))
+        launcher = print_launcher(plan, functions, architecture, tritons, binaries)
+        return Sources(kernels, {LAUNCHER: launcher}, {b.file: b.image for b in binaries}, tritons)
 
     def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
         from .toolchain import compile_kernels
 
+        if (installed := release("installed")) not in (manifest.triton or VERSIONS):
+            raise MissingToolError(
+                f"the kernels of {manifest.name} are for Triton {', '.join(manifest.triton)}, and "
+                f"{installed} is installed; emit them again with --triton {installed}"
+            )
         kernels = {kernel.name: files[kernel.file] for kernel in manifest.kernels}
         return compile_kernels(kernels, self.architecture)
 
-    def simulator(self, plan: Plan) -> Simulator:
+    def simulator(self, plan: Plan, sources: Sources | None = None) -> Simulator:
         from .emulator import Descriptor, Memory, run
 
+        if sources is not None:
+            raise MissingToolError(
+                f"verifying this bundle needs an {self.arch} GPU, since edited text cannot be "
+                "emulated: the emulator runs our own program, and reads no .ttgir file. With no "
+                "GPU, `codegen check DIR` compiles the text, and `codegen verify GRAPH` emulates "
+                "the kernels as they were emitted"
+            )
         functions = lower_plan(plan, self.architecture)
         given = {buffer.name for buffer in (*plan.inputs, *plan.constants)}
 
