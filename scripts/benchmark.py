@@ -59,14 +59,21 @@ def time_peers(workload, args, clock):
     return times
 
 
-def measure(workload, saved_peers):
+def measure(workload, saved_peers, tunes):
     args = [arg.make("cuda") for arg in workload.args]
     clock = wall_time_us if workload.group == "small" else device_time_us
     start = time.perf_counter()
     ours = codegen.compile(codegen.from_torch(workload.fn, args), "nvidia")
     row = {"group": workload.group, "compile_seconds": time.perf_counter() - start}
+    if tunes:
+        graph, start = codegen.from_torch(workload.fn, args), time.perf_counter()
+        tuning = codegen.tune(graph, "nvidia")
+        row["tuning_seconds"] = time.perf_counter() - start
+        row["tuning"] = [entry.measured.model_dump() for entry in tuning.entries]
+        ours = codegen.compile(graph, "nvidia", tuning=tuning)
     row["right"] = is_right(workload.fn, args, ours(*args))
-    row = (saved_peers or time_peers(workload, args, clock)) | row
+    peers = saved_peers or time_peers(workload, args, clock)
+    row = {key: value for key, value in peers.items() if not key.startswith("tuning")} | row
     row["codegen"] = clock(lambda: ours(*args)) if row["right"] else math.nan
     row["speedup"] = min(row[name] for name in PEERS) / row["codegen"]
     return row
@@ -95,6 +102,7 @@ def main():
     parser.add_argument("names", nargs="*", help="workloads or groups; by default all")
     parser.add_argument("--save", type=Path, help="write the results as JSON")
     parser.add_argument("--peers", type=Path, help="take the peers' times from saved results")
+    parser.add_argument("--tune", action="store_true", help="tune each workload before timing it")
     options = parser.parse_args()
     if unknown := set(options.names) - {*WORKLOADS, *(w.group for w in WORKLOADS.values())}:
         parser.error(f"no workload or group is called {', '.join(sorted(unknown))}")
@@ -104,12 +112,12 @@ def main():
     for name, workload in WORKLOADS.items():
         if not options.names or {name, workload.group} & set(options.names):
             try:
-                rows[name] = measure(workload, saved.get(name))
+                rows[name] = measure(workload, saved.get(name), options.tune)
             except codegen.UnsupportedError as error:
                 print(f"{name} is not supported: {error}")
             else:
                 print(f"{name}: {rows[name]['codegen']:.1f} us", file=sys.stderr)
-                save(options.save, rows, peers_from_this_run=not saved)
+                save(options.save, rows, peers_from_this_run=not saved, tuned=options.tune)
     print(workload_table(rows))
     raise SystemExit(0 if all(row["right"] for row in rows.values()) else 1)
 

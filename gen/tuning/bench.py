@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -16,7 +17,8 @@ from ..targets.triton.toolchain import build_kernels
 
 Function = Callable[..., Any]
 
-_REPEATS = 40
+_REPEATS = range(3, 41)
+_TIMING_SECONDS = 0.1  # A long kernel is repeated less.
 
 
 class Bench(Protocol):
@@ -64,6 +66,13 @@ class Gpu:
         return list(map(function, plans, texts))
 
     def time_us(self, call: Callable[[], object]) -> float:
+        import torch
+
         from ..running.timing import device_time_us
 
-        return device_time_us(call, _REPEATS)
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        call()
+        torch.cuda.synchronize()
+        repeats = int(_TIMING_SECONDS / (time.perf_counter() - start))
+        return device_time_us(call, min(max(repeats, _REPEATS[0]), _REPEATS[-1]))

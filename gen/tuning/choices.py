@@ -19,6 +19,8 @@ from ..twins import structure
 
 Description = list[list[str]]
 
+_MOST_SLOWDOWN = 4  # Against the model's pick. It errs by far less, and slow trials eat the time.
+
 
 def area_hash(work: Work) -> str:
     """The same in every process, and whatever the values are called."""
@@ -69,7 +71,10 @@ def candidates(work: Work, scheduler: Scheduler, names: Namer, most: int) -> lis
     """The cost model's own pick, and then the others in the order that it likes them."""
     found = [scheduler.schedule(work, names)]
     seen = [describe(found[0], work)]
+    limit_us = _MOST_SLOWDOWN * found[0].time_us(scheduler.machine)
     for schedule in _variations(work, scheduler, names):
+        if schedule.time_us(scheduler.machine) > limit_us:
+            continue
         if len(found) < most and (description := describe(schedule, work)) not in seen:
             seen.append(description)
             found.append(schedule)
