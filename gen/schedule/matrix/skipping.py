@@ -33,6 +33,7 @@ _Known = Scalar | Tile  # The number in every lane, or the tile that a value equ
 _Positions = dict[Tile, tuple[Expr, ...]]  # A tile is the largest of these, if there are any.
 # The comparison holds where `sign * (left - right) - gap` is not negative.
 _COMPARISONS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
+_CLAMPS = dict(zip(("maximum", "minimum"), DType.I32.limits, strict=True))
 _NEUTRAL = {"add": 0, "mul": 1, "maximum": -math.inf, "minimum": math.inf}
 _NEUTRAL |= {"bitwise_and": True, "bitwise_or": False}
 _ABSORBING = {"add": -math.inf, "mul": 0, "bitwise_and": False, "bitwise_or": True}
@@ -109,8 +110,7 @@ def _positions(steps: Mapping[Tile, Step]) -> _Positions:
             found[tile] = (Expr.of(int(step.value)),)
         elif isinstance(step, Pointwise) and (first := found.get(step.operands[0])):
             operand, other = step.operands[0], steps.get(step.operands[-1])
-            limit = other.value if isinstance(other, Constant) else None
-            if (step.op, limit) in zip(("maximum", "minimum"), DType.I32.limits, strict=True):
+            if isinstance(other, Constant) and other.value == _CLAMPS.get(step.op):
                 found[tile] = first
                 clamped.add(tile)
             elif step.op == "cast":

@@ -18,36 +18,36 @@ func.func @attention_kernel_1(
   %c-inf_f32 = arith.constant 0xFF800000 : f32
   %c0_f32 = arith.constant 0.0 : f32
   %c1_f32 = arith.constant 1.0 : f32
-  %weights_sum_lanes.buffer = memref.alloc() : memref<64xf32>
-  %weights_sum_lanes_1.buffer = memref.alloc() : memref<64xf64>
-  %weights_sum_lanes_2.buffer = memref.alloc() : memref<64x64xf64>
-  %scores_1.buffer = memref.alloc() : memref<64xf64>
-  %weights_sum_2.buffer = memref.alloc() : memref<64xf32>
-  %weights_sum_f32.buffer = memref.alloc() : memref<64xf32>
-  %weights_sum_10.buffer = memref.alloc() : memref<64xi1>
-  %weights_sum_13.buffer = memref.alloc() : memref<64xf32>
+  %weights_sum_lanes.buffer = memref.alloc() : memref<128xf32>
+  %weights_sum_lanes_1.buffer = memref.alloc() : memref<128xf64>
+  %weights_sum_lanes_2.buffer = memref.alloc() : memref<128x64xf64>
+  %scores_1.buffer = memref.alloc() : memref<128xf64>
+  %weights_sum_2.buffer = memref.alloc() : memref<128xf32>
+  %weights_sum_f32.buffer = memref.alloc() : memref<128xf32>
+  %weights_sum_10.buffer = memref.alloc() : memref<128xi1>
+  %weights_sum_13.buffer = memref.alloc() : memref<128xf32>
   %mixed_3.buffer = memref.alloc() : memref<64xf64>
   affine.for %i = 0 to 32 {
     affine.for %j = 0 to %tokens {
       // weights: accumulate lanes over the tiles of k_1
-      affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] {
-        affine.store %c-3.403e38_f32, %weights_sum_lanes.buffer[%k_1] : memref<64xf32>
+      affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] {
+        affine.store %c-3.403e38_f32, %weights_sum_lanes.buffer[%k_1] : memref<128xf32>
       }
-      affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] {
-        affine.store %c0_f64, %weights_sum_lanes_1.buffer[%k_1] : memref<64xf64>
+      affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] {
+        affine.store %c0_f64, %weights_sum_lanes_1.buffer[%k_1] : memref<128xf64>
       }
-      affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] {
+      affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] {
         affine.for %l = 0 to 64 {
-          affine.store %c0_f64, %weights_sum_lanes_2.buffer[%k_1, %l] : memref<64x64xf64>
+          affine.store %c0_f64, %weights_sum_lanes_2.buffer[%k_1, %l] : memref<128x64xf64>
         }
       }
-      affine.for %k_1.tile = 0 to %tokens step 64 {
+      affine.for %k_1.tile = 0 to %tokens step 128 {
         // scores: sum over m
-        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 64, s0)>(%k_1.tile)[%tokens] {
-          affine.store %c0_f64, %scores_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
+        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 128, s0)>(%k_1.tile)[%tokens] {
+          affine.store %c0_f64, %scores_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
         }
-        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 64, s0)>(%k_1.tile)[%tokens] {
-          %scores_1.before_m = affine.load %scores_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
+        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 128, s0)>(%k_1.tile)[%tokens] {
+          %scores_1.before_m = affine.load %scores_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
           %scores_1.after_m = affine.for %m = 0 to 64 iter_args(%scores_1.so_far = %scores_1.before_m) -> (f64) {
             %q_1 = affine.load %q[%i, %j, %m] : memref<32x?x64xf16>
             %k_2 = affine.load %k[%i, %k_1, %m] : memref<32x?x64xf16>
@@ -58,14 +58,14 @@ func.func @attention_kernel_1(
             %scores_1 = arith.addf %scores.f64, %scores_1.so_far {reduction_axes = [4 : index], reduction_type = "x"} : f64
             affine.yield %scores_1 : f64
           } {reduction}
-          affine.store %scores_1.after_m, %scores_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
+          affine.store %scores_1.after_m, %scores_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
         }
 
         // weights
-        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 64, s0)>(%k_1.tile)[%tokens] {
+        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 128, s0)>(%k_1.tile)[%tokens] {
           %less_equal_1 = affine.load %less_equal[%j, %k_1] : memref<?x?xi1>
-          %scores_1 = affine.load %scores_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
-          %weights_sum_so_far = affine.load %weights_sum_lanes.buffer[%k_1 - %k_1.tile] : memref<64xf32>
+          %scores_1 = affine.load %scores_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
+          %weights_sum_so_far = affine.load %weights_sum_lanes.buffer[%k_1 - %k_1.tile] : memref<128xf32>
 
           // mul
           %scores_1.f32 = arith.truncf %scores_1 : f64 to f32
@@ -82,15 +82,15 @@ func.func @attention_kernel_1(
           %weights_sum_4 = math.exp %weights_sum_3 : f32
           %weights_sum_f16 = arith.truncf %weights_sum_4 : f32 to f16
           %weights_sum_f32 = arith.extf %weights_sum_f16 : f16 to f32
-          affine.store %weights_sum_2, %weights_sum_2.buffer[%k_1 - %k_1.tile] : memref<64xf32>
-          affine.store %weights_sum_f32, %weights_sum_f32.buffer[%k_1 - %k_1.tile] : memref<64xf32>
+          affine.store %weights_sum_2, %weights_sum_2.buffer[%k_1 - %k_1.tile] : memref<128xf32>
+          affine.store %weights_sum_f32, %weights_sum_f32.buffer[%k_1 - %k_1.tile] : memref<128xf32>
         }
-        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 64, s0)>(%k_1.tile)[%tokens] {
+        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 128, s0)>(%k_1.tile)[%tokens] {
           affine.for %l = 0 to 64 {
-            %weights_sum_so_far_2 = affine.load %weights_sum_lanes_2.buffer[%k_1 - %k_1.tile, %l] : memref<64x64xf64>
+            %weights_sum_so_far_2 = affine.load %weights_sum_lanes_2.buffer[%k_1 - %k_1.tile, %l] : memref<128x64xf64>
             %v_1 = affine.load %v[%i, %k_1, %l] : memref<32x?x64xf16>
-            %weights_sum_f32 = affine.load %weights_sum_f32.buffer[%k_1 - %k_1.tile] : memref<64xf32>
-            %weights_sum_2 = affine.load %weights_sum_2.buffer[%k_1 - %k_1.tile] : memref<64xf32>
+            %weights_sum_f32 = affine.load %weights_sum_f32.buffer[%k_1 - %k_1.tile] : memref<128xf32>
+            %weights_sum_2 = affine.load %weights_sum_2.buffer[%k_1 - %k_1.tile] : memref<128xf32>
 
             // mixed
             %mixed_f32 = arith.extf %v_1 : f16 to f32
@@ -100,15 +100,15 @@ func.func @attention_kernel_1(
             %weights_sum_2.f64 = arith.extf %weights_sum_2 : f32 to f64
             %weights_sum_filled_2.f64 = arith.extf %weights_sum_5 : f32 to f64
             %weights_sum_7 = math.fma %weights_sum_so_far_2, %weights_sum_2.f64, %weights_sum_filled_2.f64 {reduction_axes = [2 : index], reduction_type = "y"} : f64
-            affine.store %weights_sum_7, %weights_sum_lanes_2.buffer[%k_1 - %k_1.tile, %l] : memref<64x64xf64>
+            affine.store %weights_sum_7, %weights_sum_lanes_2.buffer[%k_1 - %k_1.tile, %l] : memref<128x64xf64>
           }
         }
-        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 64, s0)>(%k_1.tile)[%tokens] {
-          %weights_sum_so_far = affine.load %weights_sum_lanes.buffer[%k_1 - %k_1.tile] : memref<64xf32>
-          %weights_sum_so_far_1 = affine.load %weights_sum_lanes_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
+        affine.for %k_1 = affine_map<(d0) -> (d0)>(%k_1.tile) to min affine_map<(d0)[s0] -> (d0 + 128, s0)>(%k_1.tile)[%tokens] {
+          %weights_sum_so_far = affine.load %weights_sum_lanes.buffer[%k_1 - %k_1.tile] : memref<128xf32>
+          %weights_sum_so_far_1 = affine.load %weights_sum_lanes_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
           %less_equal_1 = affine.load %less_equal[%j, %k_1] : memref<?x?xi1>
-          %scores_1 = affine.load %scores_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
-          %weights_sum_2 = affine.load %weights_sum_2.buffer[%k_1 - %k_1.tile] : memref<64xf32>
+          %scores_1 = affine.load %scores_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
+          %weights_sum_2 = affine.load %weights_sum_2.buffer[%k_1 - %k_1.tile] : memref<128xf32>
 
           // mul
           %scores_1.f32 = arith.truncf %scores_1 : f64 to f32
@@ -124,15 +124,15 @@ func.func @attention_kernel_1(
           %weights_sum_2.f64 = arith.extf %weights_sum_2 : f32 to f64
           %weights_sum_filled_1.f64 = arith.extf %weights_sum_4 : f32 to f64
           %weights_sum_6 = math.fma %weights_sum_so_far_1, %weights_sum_2.f64, %weights_sum_filled_1.f64 {reduction_axes = [2 : index], reduction_type = "x"} : f64
-          affine.store %weights_sum, %weights_sum_lanes.buffer[%k_1 - %k_1.tile] : memref<64xf32>
-          affine.store %weights_sum_6, %weights_sum_lanes_1.buffer[%k_1 - %k_1.tile] : memref<64xf64>
+          affine.store %weights_sum, %weights_sum_lanes.buffer[%k_1 - %k_1.tile] : memref<128xf32>
+          affine.store %weights_sum_6, %weights_sum_lanes_1.buffer[%k_1 - %k_1.tile] : memref<128xf64>
         }
       } {reduction}
 
       // weights: max over k_1
-      %weights_max.after_k_1 = affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] iter_args(%weights_max.so_far = %c-inf_f32) -> (f32) {
-        %weights_sum_lanes_1 = affine.load %weights_sum_lanes_1.buffer[%k_1] : memref<64xf64>
-        %weights_sum_lanes = affine.load %weights_sum_lanes.buffer[%k_1] : memref<64xf32>
+      %weights_max.after_k_1 = affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] iter_args(%weights_max.so_far = %c-inf_f32) -> (f32) {
+        %weights_sum_lanes_1 = affine.load %weights_sum_lanes_1.buffer[%k_1] : memref<128xf64>
+        %weights_sum_lanes = affine.load %weights_sum_lanes.buffer[%k_1] : memref<128xf32>
         %weights_sum_lanes_1.f32 = arith.truncf %weights_sum_lanes_1 : f64 to f32
         %weights_sum_8 = arith.cmpf oeq, %weights_sum_lanes_1.f32, %c0_f32 : f32
         %weights_sum_9 = arith.select %weights_sum_8, %c-inf_f32, %weights_sum_lanes : f32
@@ -141,24 +141,24 @@ func.func @attention_kernel_1(
       } {reduction}
 
       // weights
-      affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] {
-        %weights_sum_lanes_1 = affine.load %weights_sum_lanes_1.buffer[%k_1] : memref<64xf64>
-        %weights_sum_lanes = affine.load %weights_sum_lanes.buffer[%k_1] : memref<64xf32>
+      affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] {
+        %weights_sum_lanes_1 = affine.load %weights_sum_lanes_1.buffer[%k_1] : memref<128xf64>
+        %weights_sum_lanes = affine.load %weights_sum_lanes.buffer[%k_1] : memref<128xf32>
         %weights_sum_lanes_1.f32 = arith.truncf %weights_sum_lanes_1 : f64 to f32
         %weights_sum_8 = arith.cmpf oeq, %weights_sum_lanes_1.f32, %c0_f32 : f32
         %weights_sum_9 = arith.select %weights_sum_8, %c-inf_f32, %weights_sum_lanes : f32
         %weights_sum_10 = arith.cmpf oeq, %weights_sum_9, %c-inf_f32 : f32
         %weights_sum_12 = arith.subf %weights_sum_9, %weights_max.after_k_1 : f32
         %weights_sum_13 = math.exp %weights_sum_12 : f32
-        affine.store %weights_sum_10, %weights_sum_10.buffer[%k_1] : memref<64xi1>
-        affine.store %weights_sum_13, %weights_sum_13.buffer[%k_1] : memref<64xf32>
+        affine.store %weights_sum_10, %weights_sum_10.buffer[%k_1] : memref<128xi1>
+        affine.store %weights_sum_13, %weights_sum_13.buffer[%k_1] : memref<128xf32>
       }
 
       // weights: sum over k_1
-      %weights_sum_15.after_k_1 = affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] iter_args(%weights_sum_15.so_far = %c0_f64) -> (f64) {
-        %weights_sum_10 = affine.load %weights_sum_10.buffer[%k_1] : memref<64xi1>
-        %weights_sum_lanes_1 = affine.load %weights_sum_lanes_1.buffer[%k_1] : memref<64xf64>
-        %weights_sum_13 = affine.load %weights_sum_13.buffer[%k_1] : memref<64xf32>
+      %weights_sum_15.after_k_1 = affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] iter_args(%weights_sum_15.so_far = %c0_f64) -> (f64) {
+        %weights_sum_10 = affine.load %weights_sum_10.buffer[%k_1] : memref<128xi1>
+        %weights_sum_lanes_1 = affine.load %weights_sum_lanes_1.buffer[%k_1] : memref<128xf64>
+        %weights_sum_13 = affine.load %weights_sum_13.buffer[%k_1] : memref<128xf32>
         %weights_sum_lanes_1.f32 = arith.truncf %weights_sum_lanes_1 : f64 to f32
         %weights_sum_11 = arith.select %weights_sum_10, %c1_f32, %weights_sum_lanes_1.f32 : f32
         %weights_sum_14 = arith.mulf %weights_sum_11, %weights_sum_13 : f32
@@ -175,12 +175,12 @@ func.func @attention_kernel_1(
       affine.for %l = 0 to 64 {
         affine.store %c0_f64, %mixed_3.buffer[%l] : memref<64xf64>
       }
-      affine.for %k_1 = 0 to min affine_map<()[s0] -> (64, s0)>()[%tokens] {
+      affine.for %k_1 = 0 to min affine_map<()[s0] -> (128, s0)>()[%tokens] {
         affine.for %l = 0 to 64 {
           %mixed_3.so_far = affine.load %mixed_3.buffer[%l] : memref<64xf64>
-          %weights_sum_10 = affine.load %weights_sum_10.buffer[%k_1] : memref<64xi1>
-          %weights_sum_lanes_2 = affine.load %weights_sum_lanes_2.buffer[%k_1, %l] : memref<64x64xf64>
-          %weights_sum_13 = affine.load %weights_sum_13.buffer[%k_1] : memref<64xf32>
+          %weights_sum_10 = affine.load %weights_sum_10.buffer[%k_1] : memref<128xi1>
+          %weights_sum_lanes_2 = affine.load %weights_sum_lanes_2.buffer[%k_1, %l] : memref<128x64xf64>
+          %weights_sum_13 = affine.load %weights_sum_13.buffer[%k_1] : memref<128xf32>
           %weights_sum_lanes_2.f32 = arith.truncf %weights_sum_lanes_2 : f64 to f32
           %mixed_1 = arith.select %weights_sum_10, %c1_f32, %weights_sum_lanes_2.f32 : f32
           %mixed_2 = arith.mulf %mixed_1, %weights_sum_13 : f32
@@ -200,14 +200,14 @@ func.func @attention_kernel_1(
       }
     }
   }
-  memref.dealloc %weights_sum_lanes.buffer : memref<64xf32>
-  memref.dealloc %weights_sum_lanes_1.buffer : memref<64xf64>
-  memref.dealloc %weights_sum_lanes_2.buffer : memref<64x64xf64>
-  memref.dealloc %scores_1.buffer : memref<64xf64>
-  memref.dealloc %weights_sum_2.buffer : memref<64xf32>
-  memref.dealloc %weights_sum_f32.buffer : memref<64xf32>
-  memref.dealloc %weights_sum_10.buffer : memref<64xi1>
-  memref.dealloc %weights_sum_13.buffer : memref<64xf32>
+  memref.dealloc %weights_sum_lanes.buffer : memref<128xf32>
+  memref.dealloc %weights_sum_lanes_1.buffer : memref<128xf64>
+  memref.dealloc %weights_sum_lanes_2.buffer : memref<128x64xf64>
+  memref.dealloc %scores_1.buffer : memref<128xf64>
+  memref.dealloc %weights_sum_2.buffer : memref<128xf32>
+  memref.dealloc %weights_sum_f32.buffer : memref<128xf32>
+  memref.dealloc %weights_sum_10.buffer : memref<128xi1>
+  memref.dealloc %weights_sum_13.buffer : memref<128xf32>
   memref.dealloc %mixed_3.buffer : memref<64xf64>
   return
 }
