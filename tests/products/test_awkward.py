@@ -54,7 +54,7 @@ def test_boxes_keep_to_their_elements(name, arch):
 @pytest.mark.parametrize(
     ("function", "types"),
     [
-        (lambda x, w: x.linear(w).argmin(-1), ["i8[65536, 128]", "i8[256, 128]"]),
+        (lambda x, w: x.linear(w).cast("f32").softmax(-1), ["i8[65536, 128]", "i8[256, 128]"]),
         (lambda x, w: x @ w, ["bf16[4096, 264]", "bf16[264, n]"]),
         (lambda x, w: x.cast("f32") @ w.cast("f32"), ["f16[4096, 512]", "bf16[512, 512]"]),
         (lambda q, k, v: (q @ k.mT).softmax(-1) @ v, ["f32[64, 1024, 64]"] * 3),
