@@ -4,10 +4,10 @@ python scripts/check_onnx_model.py [--model FILE] [--target T ...] [--shape BATC
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -49,13 +49,14 @@ def largest_error(model: str, target: str, shapes: list[tuple[int, int]]) -> flo
     return float(np.max(errors))
 
 
-def time_emit(model: str, target: str) -> tuple[float, codegen.Bundle]:
+def time_emit(model: str, target: str) -> tuple[str, codegen.Bundle]:
     """The whole command, in a new process: start-up, import, scheduling and writing."""
     with tempfile.TemporaryDirectory() as folder:
         command = [Path(sys.executable).with_name("codegen"), "emit", model, "-t", target]
-        start = time.perf_counter()
+        start = os.times()
         subprocess.run([*command, "-o", folder], check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start, codegen.read_bundle(folder)
+        *_, user, system, wall = np.subtract(os.times(), start)
+        return f"{wall:.1f} s | {user + system:.1f} s", codegen.read_bundle(folder)
 
 
 def main() -> int:
@@ -65,13 +66,13 @@ def main() -> int:
     parser.add_argument("--shape", action="append", nargs=2, type=int)
     options = parser.parse_args()
     model, matches = options.model or fetch_minilm(), True
-    print("| Target | `codegen emit` | Launches | Distinct kernels | Largest error, simulated |")
-    print("|---|---|---|---|---|")
+    print("| Target | Wall | CPU | Launches | Distinct kernels | Largest error, simulated |")
+    print("|---|---|---|---|---|---|")
     for target in options.target or ("nvidia", "amd", "ascend"):
         seconds, bundle = time_emit(model, target)
         error = largest_error(model, target, options.shape or [(1, 5), (3, 37)])
         counts = f"{len(bundle.kernels)} | {len({kernel.file for kernel in bundle.kernels})}"
-        print(f"| {target} | {seconds:.1f} s | {counts} | {error:.1e} |", flush=True)
+        print(f"| {target} | {seconds} | {counts} | {error:.1e} |", flush=True)
         matches &= error < TOLERANCE
     return int(not matches)
 

@@ -142,6 +142,22 @@ def test_a_slice_to_a_run_time_size_is_checked_when_called():
         run(np.ones(4, np.float32))
 
 
+def test_scatter_is_scatter_elements():
+    text = "(float[3] x, float[1] u) => (float[] y) <int64[1] i = {-1}> { y = Scatter(x, i, u) }"
+    run = codegen.simulate(codegen.from_onnx(parse(text, 11)), "nvidia")
+    assert run(np.float32([1, 2, 3]), np.float32([9])).tolist() == [1, 2, 9]
+
+
+@pytest.mark.parametrize("backwards", [(0, 0), (1, 0), (0, 1)])
+def test_a_scan_unrolls_along_any_axis_in_either_direction(backwards):
+    text = """(float[n,3] s, float[n,4,3] x, float[3] w) => (float[] last, float[] y) {{
+        last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_output_axes=[-1],
+            scan_input_directions=[{}], scan_output_directions=[{}],
+            body = step (float[n,3] old, float[n,3] item) => (float[n,3] new, float[n,3] out) {{
+                kept = Mul(old, w) new = Add(kept, item) out = Neg(new) }}>(s, x) }}"""
+    assert_matches_onnxruntime(parse(text.format(*backwards)), {"n": 1}, {"n": 5})
+
+
 def test_a_models_functions_take_attributes_and_optional_inputs():
     text = f"""{X} <float top = {{0.5}}> {{
         a = local.Bounded<slope=0.25>(x) b = local.Bounded(x, top) y = Add(a, b) }}

@@ -7,8 +7,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx_import.models import parse
+from support import ROOT
 
 import codegen
+from codegen.gen.importers.onnx.rule import RULES
 
 WEIGHT = np.arange(400, dtype=np.float32).reshape(4, 100)
 
@@ -204,3 +206,11 @@ def test_a_corrupt_file_loads_or_gets_a_message(path):
         except codegen.CodegenError as error:
             refused += str(error).startswith(f"{path}: ")
     assert refused > 300
+
+
+def test_the_manual_lists_the_ops_that_have_rules():
+    page = (ROOT / "docs" / "onnx.md").read_text(encoding="utf-8")
+    table = page.partition("| Kind | Ops |\n|---|---|\n")[2].partition("\n\n")[0]
+    assert {
+        op for row in table.splitlines() for op in row.split("|")[2].strip().split(", ")
+    } == RULES.keys()

@@ -33,6 +33,6 @@ def test_each_case_is_right_or_is_refused_by_name(outcomes):
     print(f"and {len(single)} of those are not the expanded twin of another")
     assert len(passed) >= 1650 and len(unbound) >= 1380 and len(single) >= 900
 
-    # Scatter has no case of an opset that we read.
+    # The cases of these two are of older opsets, so test_meaning.py has some of its own.
     exercised = {node.op_type for case, _ in passed for node in case.model.graph.node}
-    assert RULES.keys() - exercised == {"Scatter"}
+    assert RULES.keys() - exercised == {"Scan", "Scatter"}
