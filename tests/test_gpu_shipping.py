@@ -13,8 +13,8 @@ pytestmark = pytest.mark.gpu
 
 _START = """
 import sys, time, torch
-sys.modules["triton"] = sys.modules["codegen"] = None  # Importing either now fails.
 x = torch.full((37, 64), 2.0, device="cuda")
+sys.modules["triton"] = sys.modules["codegen"] = None  # Importing either now fails.
 torch.cuda.synchronize()
 start = time.perf_counter()
 import launcher
