@@ -19,6 +19,7 @@ from .arithmetic import NATIVE_OPS
 from .launcher import LAUNCHER, carried, print_launcher
 from .layouts import VECTOR_BYTES
 from .lowering import lower_plan
+from .matrix import budget
 from .matrix.block import Block
 from .printing import print_function
 from .program import TensorMap
@@ -94,7 +95,7 @@ class TritonTarget:
 
     def fits(self, section: Section) -> bool:
         if section.dots:
-            return Block(section, self.architecture).fits
+            return budget.fits(Block(section, self.architecture))
         return held_bytes(section) <= _HELD_BYTES
 
     def emit(self, plan: Plan) -> Sources:

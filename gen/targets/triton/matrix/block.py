@@ -1,4 +1,4 @@
-"""Plans one block: its warps, its rings of shared memory, and whether all that fits on a core."""
+"""Plans one block: its groups of warps, and its rings of shared memory."""
 
 from __future__ import annotations
 
@@ -25,21 +25,13 @@ from .....ir.kernel import (
     operands,
     walk,
 )
-from .....ir.layouts import Blocked
 from ..architectures import Architecture
-from ..layouts import VECTOR_BYTES, vector_length
+from ..layouts import vector_length
 from ..sections import is_direct_load, is_innermost
-from .cores import COARSE_DEPTH
 from .frames import MatrixFrames
 from .windows import Window, find_window
 
 GROUP_WARPS = 4
-# For each count of computing groups: a thread's registers at launch, in a group, and in the loader.
-REGISTERS = {1: (None, 255, 255), 2: (168, 232, 40), 3: (128, 160, 32)}
-_WORKING_REGISTERS = 44  # For addresses, counters and values in passing.
-_COPIED_REGISTERS = 80  # More for WMMA, where each half of a warp holds all of an operand.
-_MMA_STEP_BYTES = 32  # The depth of one instruction.
-_MOST_FMA_READS = 512  # Of one thread in one product. With more, ptxas spills nearly all of them.
 _SPARE_BYTES = 2048  # For barriers, alignment and small exchanges.
 _MOST_STAGES = 6
 _FEW_TRIPS = 16
@@ -63,11 +55,11 @@ class Block:
     """With the copy engine, one warp loads while groups of four compute, each on its own rows."""
 
     def __init__(self, whole: Section, architecture: Architecture) -> None:
-        self._architecture = architecture
+        self.architecture = architecture
         self.whole = whole = replace(whole, body=_without_zero_fills(whole.body, {}))
         self.row = whole.axis[whole.dots[0].row]
         self.instruction = architecture.matrix.instructions[whole.dots[0].left.dtype]
-        self._ops = list(walk(whole.body))
+        self.ops = list(walk(whole.body))
         self.windows = self._find_windows() if self.instruction.family == "wgmma" else {}
         self.groups = {128: 2, 192: 3, 256: 2}.get(self.row.tile, 1) if self.windows else 1
         part = replace(self.row, tile=self.row.tile // self.groups)
@@ -76,7 +68,7 @@ class Block:
         self.frames = MatrixFrames(
             self.section, self.instruction, self.warps, architecture.warp_size
         )
-        loops = (op for op in self._ops if isinstance(op, Loop))
+        loops = (op for op in self.ops if isinstance(op, Loop))
         self.rings = [ring for loop in (None, *loops) for ring in self._find_rings(loop)]
         self.ring_of = {load.result: ring for ring in self.rings for load in ring.loads}
         self.reused = self._find_reused() if self.instruction.family == "wgmma" else {}
@@ -87,8 +79,8 @@ class Block:
 
         ptxas 12.8 may hand a wgmma's operand registers to other values while they are still needed.
         """
-        uses = Counter(tile for op in self._ops for tile in operands(op))
-        bodies = [self.whole.body, *(op.body for op in self._ops if isinstance(op, Loop))]
+        uses = Counter(tile for op in self.ops for tile in operands(op))
+        bodies = [self.whole.body, *(op.body for op in self.ops if isinstance(op, Loop))]
         found = {}
         for body in bodies:
             made = {op.result for op in body if not isinstance(op, Loop | Store)}
@@ -98,7 +90,7 @@ class Block:
         return found
 
     def _find_windows(self) -> dict[Load | Store, Window]:
-        accesses = (op for op in self._ops if isinstance(op, Load | Store))
+        accesses = (op for op in self.ops if isinstance(op, Load | Store))
         found = {op: window for op in accesses if (window := find_window(op, self.whole))}
         # Eight-bit operands cannot be transposed on their way to the tensor cores.
         for dot in self.whole.dots:
@@ -114,7 +106,7 @@ class Block:
         lanes = sum(rows * self.whole.axis[dot.column].tile for dot in dots)
         is_large = lanes >= (8192 if self.instruction.family in ("wgmma", "fma") else 32768)
         count = 8 if is_large else 4
-        reduces = any(isinstance(op, Reduce) for op in self._ops)
+        reduces = any(isinstance(op, Reduce) for op in self.ops)
         if len({dot.column for dot in dots}) > 1 or self.instruction.family in ("wgmma", "fma"):
             return min(count, rows // 16), 1
         if reduces:  # So wide a row would leave one warp no registers for the work on it.
@@ -125,7 +117,7 @@ class Block:
     def _is_ringed(self, op: Op, loop: Loop | None) -> bool:
         if not isinstance(op, Load) or not is_direct_load(op) or not self.frames.is_matrix(op):
             return False
-        if self.instruction.family == "wgmma" or self._architecture.matrix.copies == "registers":
+        if self.instruction.family == "wgmma" or self.architecture.matrix.copies == "registers":
             return op in self.windows
         runs = (vector_length(op.access, a, self.whole.axis[a].extent) for a in op.result.axes)
         dtype, tiles = op.result.dtype, self.section.shape(op.result.axes)
@@ -170,7 +162,7 @@ class Block:
     @property
     def threads(self) -> int:
         """Of one group."""
-        return math.prod(self.warps) * self._architecture.warp_size
+        return math.prod(self.warps) * self.architecture.warp_size
 
     def bytes_of(self, op: Load | Store) -> int:
         """For all the groups."""
@@ -185,21 +177,21 @@ class Block:
     @cached_property
     def _fixed_bytes(self) -> int:
         """Buffers for stores, and the compiler's own for tiles that pass through."""
-        stores = [op for op in self._ops if isinstance(op, Store) and self.frames.is_matrix(op)]
-        loads = [op for op in self._ops if isinstance(op, Load) and self.frames.is_matrix(op)]
+        stores = [op for op in self.ops if isinstance(op, Store) and self.frames.is_matrix(op)]
+        loads = [op for op in self.ops if isinstance(op, Load) and self.frames.is_matrix(op)]
         moved: list[Load | Store] = [op for op in loads if op.result not in self.ring_of]
         moved += (op for op in stores if self.frames.of_store(op) != self.frames.natural(op.axes))
         passing = [self.bytes_of(op) for op in moved if op not in self.windows]
         for dot in self.whole.dots:
             computed = (tile for tile in (dot.left, dot.right) if tile not in self.ring_of)
-            passing.append(self.groups * sum(map(self._tile_bytes, computed)))
+            passing.append(self.groups * sum(map(self.tile_bytes, computed)))
             if self.windows and dot.left.dtype.itemsize > 1 and dot.right in self.ring_of:
                 passing.pop()  # A left operand stays in registers.
         kept = sum(self.bytes_of(op) for op in stores if op in self.windows)
-        kept += self.groups * sum(map(self._tile_bytes, self.reused))
+        kept += self.groups * sum(map(self.tile_bytes, self.reused))
         return _SPARE_BYTES + kept + max(passing, default=0)
 
-    def _tile_bytes(self, tile: Tile) -> int:
+    def tile_bytes(self, tile: Tile) -> int:
         return math.prod(self.section.shape(tile.axes)) * tile.dtype.itemsize
 
     @property
@@ -219,92 +211,8 @@ class Block:
         wishes += inner * (_MOST_STAGES - 3)
         for ring in wishes if self.windows else inner:
             ring.stages += 1
-            if self.shared_bytes > self._architecture.shared_kilobytes * 1024:
+            if self.shared_bytes > self.architecture.shared_kilobytes * 1024:
                 ring.stages -= 1
-
-    @cached_property
-    def _spare_register_bytes(self) -> int:
-        working = _WORKING_REGISTERS + _COPIED_REGISTERS * (self.instruction.family == "wmma")
-        room = (REGISTERS[self.groups][1] - working) * 4 * self.threads
-        if self.instruction.family == "mma":  # Each row of warps holds a step of the right operand.
-            columns = max(self.whole.axis[dot.column].tile for dot in self.whole.dots)
-            room -= self.warps[0] * columns * _MMA_STEP_BYTES
-        return room - self._most_held(self.whole.body, set())
-
-    @cached_property
-    def loads_vectors_early(self) -> bool:
-        """Whether there is room to hold them during a product. Every four threads have a copy."""
-        loads = (op for op in self._ops if isinstance(op, Load) and not self.frames.is_matrix(op))
-        columns = (self.bytes_of(op) for op in loads if self.row.name not in op.result.axes)
-        return sum(columns) * self.threads // 4 <= self._spare_register_bytes
-
-    @property
-    def fits(self) -> bool:
-        instructions = self._architecture.matrix.instructions
-        rows = self.section.axis[self.row.name].tile
-        return (
-            all(instructions[dot.left.dtype] == self.instruction for dot in self.whole.dots)
-            and all(
-                self.whole.axis[d.depth].tile >= self.instruction.depth for d in self.whole.dots
-            )
-            and not (self.instruction.is_coarse and any(map(self._is_deep, self.whole.dots)))
-            and all(self._fma_reads(dot) <= _MOST_FMA_READS for dot in self.whole.dots)
-            and rows.bit_count() == 1
-            and self.shared_bytes <= self._architecture.shared_kilobytes * 1024
-            and self._spare_register_bytes >= 0
-        )
-
-    def _is_deep(self, dot: Dot) -> bool:
-        """For a coarse sum. Triton splits a deep wgmma, but serially, with a third accumulator."""
-        depth, columns = self.whole.axis[dot.depth], self.whole.axis[dot.column].tile
-        if self.instruction.family == "wgmma" and columns <= 64:
-            return False
-        return depth.tile > COARSE_DEPTH * (2 if depth.steps == 1 else 1)
-
-    def _fma_reads(self, dot: Dot) -> int:
-        frame = self.frames.accumulator(dot.column)
-        if not isinstance(layout := frame.layout, Blocked):
-            return 0
-        sides = zip(frame.tiles, layout.threads_per_warp, layout.warps, strict=True)
-        return self.whole.axis[dot.depth].tile * sum(n // (t * w) for n, t, w in sides)
-
-    def _most_held(self, body: Sequence[Op], live_after: set[Tile]) -> int:
-        """The bytes of one group's tiles that wait in registers at a product or reduction."""
-        live, most = set(live_after), 0
-        for op in reversed(body):
-            if isinstance(op, Loop):
-                live -= {carry.result for carry in op.carries}
-                outer = {tile for step in walk(op.body) for tile in operands(step)}
-                outer -= {s.result for s in walk(op.body) if not isinstance(s, Loop | Store)}
-                outer -= {c.inside for s in walk([op]) if isinstance(s, Loop) for c in s.carries}
-                outer -= {c.result for s in walk([op]) if isinstance(s, Loop) for c in s.carries}
-                inside = self._most_held(op.body, live | outer | {c.next for c in op.carries})
-                # Narrow loads each need an address, and a register of their own.
-                early = sum(self._prefetch_bytes(load) for load in self.prefetched(op))
-                most = max(most, inside + early)
-                live |= outer | {carry.initial for carry in op.carries}
-                continue
-            if isinstance(op, Dot | Reduce):
-                held = live | ({op.left} if isinstance(op, Dot) else set())
-                if isinstance(op, Dot) and op.accumulator and self.instruction.is_coarse:
-                    held.add(op.accumulator)
-                most = max(most, sum(map(self._held_bytes, held)))
-            if not isinstance(op, Store):
-                live.discard(op.result)
-            live.update(operands(op))
-        return most
-
-    def _held_bytes(self, tile: Tile) -> int:
-        in_registers = self.row.name in tile.axes and tile not in self.ring_of
-        return self._tile_bytes(tile) * in_registers
-
-    def _prefetch_bytes(self, load: Load) -> int:
-        run = max(
-            vector_length(load.access, a, self.whole.axis[a].extent) for a in load.result.axes
-        )
-        lanes = math.prod(self.section.shape(load.result.axes))
-        size = run * load.result.dtype.itemsize
-        return lanes // run * (max(4, size) + (4 if size == VECTOR_BYTES else 12))
 
 
 def _without_zero_fills(body: Sequence[Op], made: dict[Tile, Op]) -> tuple[Op, ...]:

@@ -12,6 +12,7 @@ from ..memory import stored_type
 from ..program import ELEMENTS, Frame, Kind, Type, Value
 from ..sections import Scope, is_direct_load
 from .block import Ring
+from .budget import loads_vectors_early
 from .cores import COARSE_DEPTH
 from .frames import own_frame
 from .shared import I32, Shared, dims_in_memory, for_tensor_cores, swizzled
@@ -21,6 +22,7 @@ from .walking import Walk
 class Group(Walk):
     def __init__(self, scope: Scope, shared: Shared, group: int) -> None:
         super().__init__(shared.block.section, scope, shared, group)
+        self._loads_early = loads_vectors_early(shared.block)
         self._slots: dict[Tile, tuple[Load, Value]] = {}
         self._deferred: dict[Tile, Load | Pointwise | Fill] = {}
         self._running: list[Tile] = []  # Products that have started, and are not yet waited for.
@@ -35,7 +37,7 @@ class Group(Walk):
         return isinstance(op, Load) and is_direct_load(op) and not self._block.frames.is_matrix(op)
 
     def _is_eager(self, op: Op) -> bool:
-        return is_direct_load(op) and (self._block.loads_vectors_early or not self._goes_first(op))
+        return is_direct_load(op) and (self._loads_early or not self._goes_first(op))
 
     def _prefetched(self, loop: Loop) -> dict[Load, Pointwise | None]:
         return dict.fromkeys(self._block.prefetched(loop))

@@ -10,7 +10,8 @@ from .....ir.kernel import Kernel
 from ..architectures import Architecture
 from ..program import Function, Op, Region
 from ..sections import Scope
-from .block import GROUP_WARPS, REGISTERS, Block
+from .block import GROUP_WARPS, Block
+from .budget import REGISTERS
 from .group import Group
 from .loader import Loader
 from .shared import I32, Shared, encode_windows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .....ir.expr import ONE, ZERO, Expr
-from .....ir.kernel import Axis, Loop, Section, walk
+from .....ir.kernel import Axis, Load, Loop, Section, walk
 from .....ir.kernel_text import show_axis
 from ....schedule.matrix.skipping import live_steps
 from ..program import Value
@@ -115,7 +115,7 @@ class Walk(SectionLowering):
         return f"{ring.loads[0].result.name}.count"
 
     def _counters(self, loop: Loop) -> list[str]:
-        inside = {op.result for op in walk(loop.body) if hasattr(op, "result")}
+        inside = {op.result for op in walk(loop.body) if isinstance(op, Load)}
         rings = (ring for ring in self._shared.full if ring.loads[0].result in inside)
         return [self._counter(ring) for ring in rings]
 

@@ -44,7 +44,7 @@ def find_window(op: Load | Store, section: Section) -> Window | None:
         if parts := axis.extent.symbols & section.axis.keys():
             part = section.axis[min(parts)]
             whole = _rejoined(axis, part)
-            if not whole or known.get(part.name) != known[axis.name] * whole[0].stride(part.name):  # type: ignore[operator]
+            if not whole or known.get(part.name) != (whole[0] * known[axis.name]).stride(part.name):
                 return None
             spans[axis.name] = whole
             spans.pop(part.name, None)
