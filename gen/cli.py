@@ -30,7 +30,7 @@ app = typer.Typer(
 
 _TARGET = typer.Option("--target", "-t", metavar="|".join(TARGET_NAMES), show_default=False)
 GraphArgument = Annotated[
-    str, typer.Argument(metavar="GRAPH", help="A .yaml, .json or .onnx file, or file.py:name.")
+    str, typer.Argument(metavar="GRAPH", help="A .yaml, .json, .onnx or .pt2, or file.py:name.")
 ]
 GraphOrBundle = Annotated[str, typer.Argument(metavar="GRAPH|DIR", help="A graph, or a bundle.")]
 TargetOption = Annotated[str, _TARGET]

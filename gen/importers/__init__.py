@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 from ...ir.errors import ArgumentError, GraphError, MissingToolError
@@ -27,7 +28,7 @@ _TOO_LARGE = f"is over the limit of {MAX_FILE_BYTES >> 20} MiB for a graph file"
 
 
 def load(path: str | os.PathLike[str]) -> Graph:
-    """Reads `.yaml`, `.yml`, `.json` or `.onnx`, which runs no code; or runs `file.py:name`."""
+    """Reads YAML, JSON or ONNX, which runs no code; or runs `.pt2` or `file.py:name`."""
     stem, colon, name = os.fspath(path).rpartition(":")
     is_script = bool(colon) and stem.endswith(".py")
     file = Path(stem if is_script else path)
@@ -41,13 +42,15 @@ def load(path: str | os.PathLike[str]) -> Graph:
             return load_script(file, name)
         if file.suffix.lower() == ".onnx":
             return _load_onnx(file)
+        if file.suffix.lower() == ".pt2":
+            return _load_exported(file)
         if file.suffix.lower() not in _FORMATS:
-            raise GraphError(f"{file}: a graph is .yaml, .yml, .json, .onnx or file.py:name")
+            raise GraphError(f"{file}: a graph is .yaml, .yml, .json, .onnx, .pt2 or file.py:name")
         if size > MAX_FILE_BYTES:
             raise GraphError(f"{file}: {_TOO_LARGE}")
         read, _ = _FORMATS[file.suffix.lower()]
         text = _read_text(file)
-        with _collector_paused():
+        with collector_paused():
             return read_graph(read(text) if text.strip() else None, file.stem)
     except OSError as error:
         raise GraphError(f"{file}: {error.strerror}") from None
@@ -69,12 +72,20 @@ def save(graph: Graph, path: str | os.PathLike[str]) -> None:
 
 
 def _load_onnx(file: Path) -> Graph:
-    with _collector_paused():
+    with collector_paused():
         try:
             from .onnx import from_onnx
         except ModuleNotFoundError:
             raise MissingToolError(f"{file}: reading it needs onnx: pip install onnx") from None
         return from_onnx(file)
+
+
+def _load_exported(file: Path) -> Graph:
+    if find_spec("torch") is None:
+        raise MissingToolError(f"{file}: reading it needs PyTorch: pip install torch")
+    from .exported import load_exported
+
+    return load_exported(file)
 
 
 def _read_text(file: Path) -> str:
@@ -90,7 +101,7 @@ def _read_text(file: Path) -> str:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Loading makes many objects and no garbage; searching them for cycles doubles its time."""
     enabled = gc.isenabled()
     gc.disable()

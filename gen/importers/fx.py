@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental import symbolic_shapes
 
 from ...ir.builder import Builder, Value
 from ...ir.dtypes import DType
 from ...ir.errors import GraphError, UnsupportedError
-from ...ir.expr import Expr
+from ...ir.expr import Expr, product
 from ...ir.graph import Graph
 from ...ir.types import TensorType
 from .aten import RULES, Call
 
 NO_VALUES = "is on the meta device, so it has no values to store"
+PARTIAL = "only its first result is supported, and a gradient needs the others"
 WRITES_STATE = "writes to a parameter, buffer or captured tensor"
 
 _SIZE_QUERIES: dict[str, Any] = {
@@ -65,83 +68,136 @@ def from_fx(
         if node.op == "get_attr":
             tensor = operator.attrgetter(str(node.target))(module)
             if id(tensor) not in constants:
-                label = constant_names.get(id(tensor))
+                known = constant_names.get(id(tensor))
                 constants[id(tensor)] = _constant(
-                    builder, tensor, None if label in inputs else label
+                    builder, tensor, None if known in inputs else known
                 )
             results[node] = constants[id(tensor)]
         elif node.op == "call_function":
             args, kwargs = fx.node.map_arg((node.args, node.kwargs), results.__getitem__)
             try:
-                results[node] = _translate(builder, node, args, kwargs)
+                results[node] = translate(builder, node, args, kwargs)
             except (GraphError, UnsupportedError) as error:
-                raise UnsupportedError(f"{name}: {_label(node)}: {error}") from None
+                raise UnsupportedError(f"{name}: {label(node)}: {error}") from None
     return builder.build(*map(results.__getitem__, nodes[-1].args[0])).pruned()  # type: ignore[arg-type]
 
 
-def _op_name(node: fx.Node) -> str:
+def op_name(node: fx.Node) -> str:
     """Without its overload. An op and its copying or in-place twin are one op to us."""
     name = getattr(node.target, "overloadpacket", node.target).__name__  # type: ignore[union-attr]
-    return str(name if name == "_to_copy" else name.removesuffix("_copy").removesuffix("_"))
+    name = str(name).removesuffix("_")
+    return name if name in ("_to_copy", "index_copy") else name.removesuffix("_copy")
 
 
-def _label(node: fx.Node) -> str:
-    return str(getattr(node.target, "overloadpacket", _op_name(node)))
+def label(node: fx.Node) -> str:
+    return str(getattr(node.target, "overloadpacket", op_name(node)))
 
 
 def _is_tensor_op(node: fx.Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and _op_name(node) not in _SIZE_QUERIES
+    return isinstance(node.target, torch._ops.OpOverload) and op_name(node) not in _SIZE_QUERIES
 
 
-def _writes(node: fx.Node) -> bool:
+def writes(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
-def _is_view(node: fx.Node) -> bool:
+def is_view(node: fx.Node) -> bool:
     if node.target is operator.getitem:
-        return _is_view(node.all_input_nodes[0])
+        return is_view(node.all_input_nodes[0])
     return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
 
 
 def _written(node: fx.Node) -> tuple[fx.Node, bool]:
     """Where the memory that `node` writes comes from, and whether a view shares it."""
     shared = False
-    while _writes(node) or _is_view(node):
+    while writes(node) or is_view(node):
         node = node.all_input_nodes[0]
-        shared = shared or _is_view(node) or any(map(_is_view, node.users))
+        shared = shared or is_view(node) or any(map(is_view, node.users))
     return node, shared
 
 
 def _needed_nodes(graph: fx.Graph) -> list[fx.Node]:
     needed: set[fx.Node] = set()
     for node in reversed(graph.nodes):
-        if node.op == "output" or node in needed or _writes(node):
+        if node.op == "output" or node in needed or writes(node):
             needed.update([node, *node.all_input_nodes])
     return [node for node in graph.nodes if node in needed]
 
 
+def has_rule(node: fx.Node) -> bool:
+    if not _is_tensor_op(node):
+        return False
+    name, space = op_name(node), label(node).split(".")[0]
+    reinterprets = getattr(node.target, "_overloadname", "") == "dtype" and name == "view"
+    # Other prims share their names with ATen ops, but not their meanings.
+    known = space in ("aten", "codegen") or label(node) == "prims.convert_element_type"
+    return known and name in RULES and not reinterprets
+
+
 def _is_supported(node: fx.Node) -> bool:
-    name = _op_name(node)
+    name = op_name(node)
     if _is_tensor_op(node):
-        reinterprets = getattr(node.target, "_overloadname", "") == "dtype" and name == "view"
-        known = _label(node).split(".")[0] in ("aten", "prims", "codegen")
         # Writes that remain are PyTorch's own, to temporaries. Later uses refer to their results.
-        aliased = _writes(node) and _written(node)[1]
-        return known and name in RULES and not reinterprets and not aliased
+        aliased = writes(node) and _written(node)[1]
+        return has_rule(node) and not aliased
     return name in {"getitem", *_SIZE_QUERIES, *_WHOLE_ARITHMETIC, *_FLOAT_ARITHMETIC}
 
 
 def _refuse_unsupported(nodes: list[fx.Node], name: str, inputs: Mapping[Any, Value]) -> None:
     calls = [node for node in nodes if node.op == "call_function"]
-    for owner, _ in map(_written, filter(_writes, calls)):
+    for owner, _ in map(_written, filter(writes, calls)):
         if owner in inputs:
             written = inputs[owner].name
             raise UnsupportedError(f"{name} writes to its input {written!r}; return a new tensor")
         if owner.op == "get_attr":
             raise UnsupportedError(f"{name} {WRITES_STATE}")
-    if refused := {_label(node) for node in calls if not _is_supported(node)}:
+    if refused := {label(node) for node in calls if not _is_supported(node)}:
         listed = ", ".join(sorted(refused))
         raise UnsupportedError(f"{name} uses ops that are not supported: {listed}")
+
+
+def size_of(size: int | torch.SymInt) -> Expr:
+    """In PyTorch's own symbols."""
+    if isinstance(size, int):
+        return Expr.of(size)
+
+    def convert(term: Any) -> Expr:
+        kind = type(term).__name__
+        if term.is_Integer:
+            return Expr.of(int(term))
+        if term.is_Symbol and term in symbolic_shapes.free_unbacked_symbols(term):
+            raise UnsupportedError("a size depends on a tensor's values")
+        if term.is_Symbol:
+            if size.node.shape_env.var_to_range[term].lower < 0:
+                raise UnsupportedError("a whole number given at run time may be negative")
+            return Expr.of(str(term))
+        if kind in _SIZE_TERMS:
+            return reduce(_SIZE_TERMS[kind], map(convert, term.args))
+        if kind in ("Pow", "PowByNatural") and term.args[1].is_Integer and term.args[1] > 0:
+            return product([convert(term.args[0])] * int(term.args[1]))
+        raise UnsupportedError(f"graphs cannot express the size {term}")
+
+    return convert(size.node.expr)
+
+
+def _divided(apply: Callable[[Expr, Expr], Expr], size: Expr, divisor: Expr) -> Expr:
+    if divisor.symbols or int(divisor) < 1:
+        raise UnsupportedError(f"cannot divide {size} by {divisor}")
+    return apply(size, divisor)
+
+
+_SIZE_TERMS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "Max": Expr.max,
+    "Min": Expr.min,
+    **dict.fromkeys(("FloorDiv", "CleanDiv"), partial(_divided, operator.floordiv)),
+    **dict.fromkeys(("Mod", "PythonMod"), partial(_divided, operator.mod)),
+}
+
+
+def type_of(tensor: torch.Tensor, role: str) -> TensorType:
+    return TensorType(dtype_of(tensor, role), tuple(map(size_of, tensor.shape)))
 
 
 def _constant(builder: Builder, tensor: torch.Tensor, name: str | None) -> Value:
@@ -156,18 +212,22 @@ def _constant(builder: Builder, tensor: torch.Tensor, name: str | None) -> Value
     return builder.tensor(dtype, tuple(tensor.shape), data, name=name)
 
 
-def _translate(builder: Builder, node: fx.Node, args: Any, kwargs: Any) -> Any:
-    name, example = _op_name(node), node.meta.get("val")
+def translate(builder: Builder, node: fx.Node, args: Any, kwargs: Any) -> Any:
+    name, example = op_name(node), node.meta.get("val")
     if name == "getitem":
+        if args[1] >= len(args[0]):
+            raise UnsupportedError(PARTIAL)
         return args[0][args[1]]
     if not _is_tensor_op(node):
         return _size_arithmetic(builder, name, args, isinstance(example, torch.SymFloat))
     if isinstance(example, torch.Tensor):
         dtype = dtype_of(example, "its result")
         return builder.convert(RULES[name](Call(builder, dtype), *args, **kwargs), dtype)
-    dtypes = [dtype_of(tensor, "its result") for tensor in example or ()]
-    values = RULES[name](Call(builder, next(iter(dtypes), DType.F32)), *args, **kwargs)
-    return list(map(builder.convert, values, dtypes))
+    # A rule may leave out the last results, such as those that only a gradient needs.
+    first = dtype_of(example[0], "its result") if example else DType.F32
+    values = RULES[name](Call(builder, first), *args, **kwargs)
+    pairs = zip(values, example or (), strict=False)
+    return [builder.convert(value, dtype_of(tensor, "its result")) for value, tensor in pairs]
 
 
 def _size_arithmetic(builder: Builder, name: str, args: Any, is_float: bool) -> Any:

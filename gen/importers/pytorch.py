@@ -76,7 +76,7 @@ def from_torch(
     def call(*tensors: torch.Tensor) -> Any:
         return fn(*(arguments | dict(zip(examples, tensors, strict=True))).values())
 
-    module = _trace(call, name, inputs, examples, device)
+    module = trace(call, name, inputs, examples, device)
     return from_fx(module, name, inputs, {id(tensor): key for key, tensor in state.items()})
 
 
@@ -136,7 +136,7 @@ def _input_types(examples: Mapping[str, torch.Tensor], dynamic: Dynamic) -> dict
 
 
 @cache
-def _decompositions() -> dict[Any, Callable[..., Any]]:
+def decompositions() -> dict[Any, Callable[..., Any]]:
     return get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED])
 
 
@@ -148,15 +148,13 @@ class _Sizes:
         self.symbols: dict[str, Any] = {}
         self.own_guards: set[int] = set()  # PyTorch's checks in ops, whose shapes we infer again.
 
-    def fake_size(self, size: Expr, example: int) -> Any:
-        if size.constant is not None:
-            return size.constant
-        if str(size) not in self.symbols:
-            hint = max(example, 2)  # PyTorch takes 0 and 1 to be fixed.
+    def declare(self, size: Expr, example: int | torch.SymInt) -> None:
+        if str(size) in size.symbols and str(size) not in self.symbols:
+            known = example.node.hint if isinstance(example, torch.SymInt) else example
+            hint = max(known or 0, 2)  # PyTorch takes 0 and 1 to be fixed.
             source = ConstantSource(str(size))
             symbol = self.env.create_symbol(hint, source, symbolic_shapes.DimDynamic.DYNAMIC)
             self.symbols[str(size)] = self.env.create_symintnode(symbol, hint=hint, source=source)
-        return self.symbols[str(size)]
 
     def check_unconstrained(self, name: str) -> None:
         ours = {symbol.node._expr: type(symbol.node._expr)(n) for n, symbol in self.symbols.items()}
@@ -184,7 +182,7 @@ class _Interceptor(TorchFunctionMode):
         self, func: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> object:
         func = _STAND_INS.get(func, func)
-        called = getattr(func, "__name__", "")
+        called = getattr(func, "__name__", "").partition(".")[0]
         in_place = called == "__setitem__" or (called.endswith("_") and not called.endswith("__"))
         if in_place and args and _is_captured(args[0]):
             raise UnsupportedError(f"{self._name} {WRITES_STATE}")
@@ -218,8 +216,20 @@ def _attention(
     return attend(query, key, value, attn_mask, dropout_p, is_causal, scale)
 
 
+def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
+    """PyTorch's own asks for a batch's sizes as plain numbers, which would fix them."""
+    if input.dim() < 3 or weight.dim() != 2:
+        return torch.ops.aten.linear.default(input, weight, bias)
+    rows = torch.ops.aten.linear.default(input.flatten(0, -2), weight, bias)
+    return rows.view(*input.shape[:-1], weight.shape[0])
+
+
 _STAND_INS: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.linear.default: _linear,
+    torch.nn.functional.linear: _linear,
     torch.nn.functional.scaled_dot_product_attention: _attention,
+    torch.ops.aten.scaled_dot_product_attention.default: _attention,
+    torch.ops.aten.rms_norm.default: _rms_norm,
     torch.rms_norm: _rms_norm,
     torch.nn.functional.rms_norm: _rms_norm,
     # PyTorch cannot functionalise these operators, only the methods that they stand for.
@@ -229,7 +239,7 @@ _STAND_INS: dict[Any, Callable[..., Any]] = {
 }
 
 
-def _trace(
+def trace(
     call: Callable[..., Any],
     name: str,
     inputs: Mapping[str, TensorType],
@@ -237,6 +247,9 @@ def _trace(
     device: torch.device,
 ) -> torch.fx.GraphModule:
     sizes = _Sizes()
+    for key, example in examples.items():
+        for size, known in zip(inputs[key].shape, example.shape, strict=True):
+            sizes.declare(size, known)
 
     def flat(*tensors: torch.Tensor) -> list[torch.Tensor]:
         start = len(sizes.env.guards)
@@ -259,13 +272,13 @@ def _trace(
         with mode, dispatcher(), oblivious, torch.no_grad():
             fakes = [
                 torch.empty(
-                    list(map(sizes.fake_size, inputs[key].shape, example.shape)),
+                    [size.evaluate(sizes.symbols) for size in inputs[key].shape],
                     dtype=example.dtype,
                     device=device,
                 )
                 for key, example in examples.items()
             ]
-            traced: torch.fx.GraphModule = make_fx(functional, _decompositions())(*fakes)
+            traced: torch.fx.GraphModule = make_fx(functional, decompositions())(*fakes)
             return traced
     except CodegenError:
         raise

@@ -15,7 +15,7 @@ from ...ir.ops import suggestion
 
 
 def load_script(path: Path, name: str) -> Graph:
-    """`name` is a graph, or a function of no arguments that returns one."""
+    """`name` is a graph, something to trace, or a function of no arguments that returns either."""
     folder = str(path.resolve().parent)
     sys.path.insert(0, folder)  # As when Python runs the file, it can import its neighbours.
     try:
@@ -34,12 +34,29 @@ def load_script(path: Path, name: str) -> Graph:
             sys.path.remove(folder)
 
 
+def _traced(found: Any, name: str) -> Any:
+    """The graph of an exported program, or of a model that is paired with example arguments."""
+    from torch.export import ExportedProgram
+
+    from .exported import from_exported
+    from .pytorch import from_torch
+
+    match found:
+        case ExportedProgram():
+            return from_exported(found, name)
+        case (model, example_args) if callable(model):
+            return from_torch(model, example_args, name=name)
+    return found
+
+
 def _graph_named(names: Mapping[str, Any], name: str) -> Graph:
     if name not in names:
         public = [key for key in names if not key.startswith("_")]
         raise GraphError(f"defines no {name!r}{suggestion(name, public)}")
     found = names[name]
     graph = found() if callable(found) else found
+    if "torch" in sys.modules:
+        graph = _traced(graph, name)
     if not isinstance(graph, Graph):
         verb = "returns" if callable(found) else "is"
         raise GraphError(f"{name} {verb} a {type(graph).__name__}, not a Graph")

@@ -1,6 +1,6 @@
-"""The table from ATen ops to builder calls."""
+"""The table from ATen ops to builder calls. Each module adds its rules."""
 
-from . import contractions, pointwise, reductions, sources, views  # noqa: F401  Each adds rules.
+from . import attention, contractions, pointwise, reductions, sources, views  # noqa: F401
 from .rule import RULES, Call
 
 __all__ = ["DECOMPOSED", "RULES", "Call"]
@@ -16,5 +16,6 @@ log_sigmoid_forward logaddexp logit mish mse_loss nan_to_num nansum native_batch
 native_layer_norm_backward nll_loss2d_forward nll_loss_forward norm pixel_shuffle pixel_unshuffle
 rad2deg repeat roll rot90 sgn sigmoid_backward silu_backward sinc smooth_l1_loss softshrink
 tanh_backward threshold threshold_backward tril triu xlogy
+_fused_rms_norm_backward native_dropout_backward nll_loss_backward select_backward slice_backward
 """
 DECOMPOSED = _DECOMPOSED.split()

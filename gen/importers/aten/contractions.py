@@ -21,6 +21,8 @@ def _product_plus(
     call: Call, start: Value, left: Value, right: Value, *, beta: Any = 1, alpha: Any = 1
 ) -> Value:
     """PyTorch rounds once, after the sum, and ignores even a NaN where `beta` is 0."""
+    if call.dtype.is_integer:
+        beta, alpha = int(beta), int(alpha)
     total = left.matmul(right, out_dtype=call.dtype.compute)
     total = total if alpha == 1 else total * alpha
     if beta == 0:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ....ir.builder import Value
+from ....ir.dtypes import DType
 from .pointwise import pointwise
 from .rule import RULES, Call, rule
 from .sources import full
@@ -82,6 +83,13 @@ def _group_norm(call: Call, x: Value, weight: Any, bias: Any, *sizes_and_eps: An
     normal = x.group_norm(*_affine(call, weight, bias), eps=eps, num_groups=groups)
     grouped = x.reshape([batch, groups, channels // groups * space])
     return [normal, *_statistics(grouped, [2], False, eps)]
+
+
+@rule("_fused_rms_norm")
+def _rms_norm_and_scale(call: Call, x: Value, shape: Any, weight: Any, eps: float | None) -> Any:
+    eps = DType.F32.epsilon if eps is None else eps
+    squares = x.cast("f32").square().mean(list(range(-len(shape), 0)), True)
+    return [_rms_norm(call, x, shape, weight, eps), (squares + eps).rsqrt()]
 
 
 @rule("rms_norm")

@@ -9,7 +9,7 @@ from typing import Any
 from ....ir.builder import Value
 from ....ir.dtypes import DType
 from ....ir.errors import UnsupportedError
-from ....ir.expr import ZERO, Expr
+from ....ir.expr import ONE, ZERO, Expr
 from .rule import RULES, Call, broadcast, in_result_dtype, rule
 
 rule("view _unsafe_view")(lambda call, x, shape: x.reshape(shape))
@@ -153,6 +153,15 @@ def _diagonal(call: Call, x: Value, offset: int = 0, first: int = 0, second: int
     x = x[..., max(-offset, 0) :, max(offset, 0) :]
     position = call.builder.iota([*x.shape[:-2], x.shape[-2].min(x.shape[-1]), 1], -2)
     return x.gather(position, -1).squeeze(-1)
+
+
+@rule("scatter")
+def _scatter(call: Call, x: Value, dim: int, index: Value, value: Any, reduce: Any = None) -> Value:
+    """With one place in each row, as in a loss's gradient, it is a comparison."""
+    row = tuple(ONE if d == dim % x.rank else size for d, size in enumerate(x.shape))
+    if reduce or not x.rank or index.shape != row or getattr(value, "shape", row) != row:
+        raise UnsupportedError("only one place in each row can be assigned")
+    return (call.builder.iota(x.shape, dim) == index).where(in_result_dtype(call, value), x)
 
 
 @rule("index_put")

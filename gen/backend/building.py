@@ -1,0 +1,73 @@
+"""Turns regions into functions: once for each that is distinct, and all at the same time."""
+
+from __future__ import annotations
+
+import hashlib
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import torch
+
+from ...ir.errors import CheckError, CodegenError
+from ...ir.graph import Graph
+from ..bundle import Bundle, KernelInfo, make_bundle
+from ..pipeline import lower
+from ..running.device import load_launcher, require_gpu
+from ..running.simulation import Simulation
+from ..targets import find_target
+from ..targets.base import Target
+from .host import Runner
+from .options import Options
+
+
+@dataclass(frozen=True)
+class _Built:
+    kernels: list[KernelInfo]
+    digest: str
+    run: Future[Runner]
+
+
+# Shared by every graph of the process: a model's layers, and its recompilations, repeat regions.
+_BUILT: dict[tuple[str, str, bool, str], _Built | CodegenError] = {}
+_POOL = ThreadPoolExecutor(thread_name_prefix="codegen")
+
+
+class Workshop:
+    def __init__(self, options: Options, device: torch.device) -> None:
+        self._options = options
+        self._device = device
+
+    @cached_property
+    def target(self) -> Target:
+        if self._options.simulate:
+            return find_target(self._options.simulate, self._options.arch)
+        vendor = "amd" if torch.version.hip else "nvidia"
+        with torch.cuda.device(self._device):
+            return find_target(vendor, require_gpu(vendor), triton="installed")
+
+    def start(self, graph: Graph) -> _Built:
+        """Returns while the kernels compile. Raises at once if the graph cannot be scheduled."""
+        target, simulated = self.target, bool(self._options.simulate)
+        if (key := (target.name, target.arch, simulated, str(graph))) not in _BUILT:
+            try:
+                plan = lower(graph, target).plan
+                bundle = make_bundle(plan, target)
+                load = partial(Simulation, plan, target) if simulated else partial(_load, bundle)
+                digest = hashlib.sha256("".join(bundle.files.values()).encode()).hexdigest()
+                _BUILT[key] = _Built(bundle.kernels, digest, _POOL.submit(load))
+            except CodegenError as error:
+                _BUILT[key] = error
+        if isinstance(built := _BUILT[key], CodegenError):
+            raise built.with_traceback(None)
+        return built
+
+    def finish(self, graph: Graph) -> Runner:
+        return self.start(graph).run.result()
+
+
+def _load(bundle: Bundle) -> Runner:
+    try:
+        return load_launcher(bundle)
+    except RuntimeError as error:
+        raise CheckError(f"Triton rejects a kernel of {bundle.manifest.name}: {error}") from error
