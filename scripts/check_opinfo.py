@@ -7,6 +7,7 @@ take a few samples of each op; this takes them all, in several dtypes, and their
 """
 
 import argparse
+import re
 import sys
 import warnings
 from collections import Counter
@@ -90,6 +91,8 @@ def check(fn, args, tally, title, compare=True, traced=None):
     tally.refused.update(reports[0].in_pytorch.keys())
     if not reports[0].in_pytorch:
         tally.passed += 1
+        # PyTorch's dispatcher takes a few ops apart before our table is asked.
+        seen.update(set(re.findall(r"\w+", title)).intersection(DECOMPOSED))
         tally.reached |= seen | {op_name(n) for n in module.graph.nodes if n.op == "call_function"}
 
 
