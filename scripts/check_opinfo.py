@@ -81,9 +81,9 @@ def check(fn, args, tally, title, compare=True, traced=None):
     try:
         options = Options(simulate="nvidia", report=reports.append)
         results = compile_graph(options, "inference", module, args)(list(args))
-        for result, wanted in zip(results, expected, strict=True):
+        for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
             assert (result.shape, result.dtype) == (wanted.shape, wanted.dtype)
-            if compare:
+            if compare and not _agrees_in_f32(result, fn, args, number):
                 torch.testing.assert_close(result, wanted, equal_nan=True, **_tolerance(wanted))
     except Exception as error:
         tally.wrong.append(f"{title}: {type(error).__name__}: {error}")
@@ -94,6 +94,14 @@ def check(fn, args, tally, title, compare=True, traced=None):
         # PyTorch's dispatcher takes a few ops apart before our table is asked.
         seen.update(set(re.findall(r"\w+", title)).intersection(DECOMPOSED))
         tally.reached |= seen | {op_name(n) for n in module.graph.nodes if n.op == "call_function"}
+
+
+def _agrees_in_f32(result, fn, args, number):
+    """Eager rounds between the steps of a 16-bit op, which can tip a truncation. We do not."""
+    if result.dtype is not torch.bfloat16:
+        return False
+    wide = [arg.float() if arg.dtype is result.dtype else arg.clone() for arg in args]
+    return torch.equal(result, fn(*wide)[number].to(result.dtype))
 
 
 def _tolerance(wanted):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ....ir.builder import Value
+from ....ir.errors import UnsupportedError
 from ....ir.expr import Expr
 from .pointwise import add
 from .rule import RULES, Call, Translation, broadcast, in_result_dtype, rule
@@ -39,6 +40,8 @@ RULES["copy"] = lambda call, x, source, *_: full(call, x.shape, source)
 @rule("arange")
 def _arange(call: Call, *bounds: Any, **placement: Any) -> Value:
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if not call.dtype.is_float and any(isinstance(x, float) and x % 1 for x in bounds):
+        raise UnsupportedError("a range of integers has a fractional bound or step")
     if (
         isinstance(start, int)
         and isinstance(step, int)
