@@ -86,6 +86,7 @@ class _Pricer:
         self._scheduler = scheduler
         self._max_products = max_products
         self._known: dict[Hashable, _Price] = {}
+        self._judged: dict[frozenset[str], _Price] = {}  # Each is asked about in every round.
 
     def price(
         self, members: Sequence[str], copies: Sequence[str] = (), patience_us: float = math.inf
@@ -137,12 +138,17 @@ class _Pricer:
             for node in working
         )
 
+    def _judged_price(self, members: Sequence[str], patience_us: float = math.inf) -> _Price:
+        if (key := frozenset(members)) not in self._judged:
+            self._judged[key] = self.price(members, patience_us=patience_us)
+        return self._judged[key]
+
     def judge(self, parts: Sequence[Sequence[str]]) -> str | None:
         members = [name for part in parts for name in part]
         if not _fuses_products(self._scheduler) and self._crowds_a_product(members):
             return "this target's matrix unit runs a product in a kernel of its own"
-        apart = sum(self.price(part).time_us for part in parts)
-        together = self.price(members, patience_us=apart)
+        apart = sum(self._judged_price(part).time_us for part in parts)
+        together = self._judged_price(members, apart)
         if together.refusal:
             nodes = self._dataflow.with_copies(members)
             return retell(together.refusal, lambda place: quote(nodes[int(place)].name))
