@@ -17,24 +17,27 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
 
 _HERE = Path(__file__).parent
-_TARGET = GPUTarget('hip', 'gfx942', 64)
+_TRITONS = ('3.6', '3.7', '3.8', '3.9')  # The releases that can read the kernels.
+_TARGET = ('hip', 'gfx942', 64)
 _OPTIONS = {'enable_fp_fusion': False}
 _KERNELS = [  # The name, threads, parameters as `struct` packs them, and if it may start early.
-    ("add_rmsnorm_kernel", 128, "5P1i", False),
+    ("add_rmsnorm_kernel", 128, "P P P P P i", False),
 ]
 
 _BF16 = torch.bfloat16
 _BYTE = torch.uint8
 _Tensor = torch.Tensor
+_count = len
 _on_device = torch.cuda.device
 _current_device = torch._C._cuda_getDevice
 _current_stream = torch._C._cuda_getCurrentRawStream
 _empty = torch._C._dynamo.guards._empty_strided_cuda  # Half the cost of torch.empty.
+_Guards = torch._C._dynamo.guards.TensorGuards  # Compares type, shape, strides and device in C++.
+_known = {}
 _thread = threading.local()
+_importing = threading.Lock()  # Triton's modules import one another, so threads must take turns.
 
 
 def run(x, residual, w):
@@ -44,21 +47,13 @@ def run(x, residual, w):
         _x_at = x.data_ptr()
         _residual_at = residual.data_ptr()
         _w_at = w.data_ptr()
-        _ready = (
-            True
-            and x.dtype is _BF16 and x.shape == (tokens, 4096)
-            and x.get_device() == _device and x.is_contiguous() and not _x_at % 16
-            and residual.dtype is _BF16 and residual.shape == (tokens, 4096)
-            and residual.get_device() == _device and residual.is_contiguous() and not _residual_at % 16
-            and w.dtype is _BF16 and w.shape == (4096,)
-            and w.get_device() == _device and w.is_contiguous() and not _w_at % 16
+        _ready = not (0 | _x_at | _residual_at | _w_at) % 16 and (
+            _known.get((_device, tokens), _unknown)(x, residual, w) or _accept(_device, x, residual, w)
         )
     except (AttributeError, IndexError, RuntimeError):
         _ready = False
     if not _ready:
         return _run_on_copies(x, residual, w)
-    if tokens > 2147483647:
-        raise ValueError("the size tokens is over the limit of 2147483647")
     try:
         _launchers = _thread.launchers[_device]
     except (AttributeError, KeyError):
@@ -70,6 +65,32 @@ def run(x, residual, w):
     _stream = _current_stream(_device)
     _launchers[0](tokens, _stream, _x_at, _residual_at, _w_at, _h_at, _y_at, tokens)
     return y, h
+
+
+def _unknown(*tensors):
+    return False
+
+
+def _accept(_device, x, residual, w):
+    """Checks the arguments in full, and keeps a quick test for others just like them."""
+    tokens = x.shape[0]
+    _fit = (
+        True
+        and x.dtype is _BF16 and x.shape == (tokens, 4096)
+        and x.get_device() == _device and x.is_contiguous()
+        and residual.dtype is _BF16 and residual.shape == (tokens, 4096)
+        and residual.get_device() == _device and residual.is_contiguous()
+        and w.dtype is _BF16 and w.shape == (4096,)
+        and w.get_device() == _device and w.is_contiguous()
+    )
+    if not _fit:
+        return False
+    if tokens > 2147483647:
+        raise ValueError("the size tokens is over the limit of 2147483647")
+    if _count(_known) >= 4096:
+        _known.clear()
+    _known[(_device, tokens)] = _Guards(x, residual, w, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    return True
 
 
 def _run_on_copies(*tensors):
@@ -100,26 +121,45 @@ def _shapes(x, residual, w):
     return [(tokens, 4096), (tokens, 4096), (4096,)]
 
 
-@functools.cache
-def compile_kernels():
+def compile_kernels(on_each=lambda: None):
     """The first call of `run` does this; call it earlier to take the wait then."""
-
-    def build(kernel):
-        return triton.compile(str(_HERE / f"{kernel[0]}.ttgir"), target=_TARGET, options=_OPTIONS)
-
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(build, _KERNELS))
+        for _ in pool.map(_binary, range(len(_KERNELS))):
+            on_each()
+
+
+@functools.cache
+def _binary(number):
+    """The kernel's image, and the shared memory that it needs."""
+    kernel = _compile(number)
+    return kernel.kernel, kernel.metadata.shared
+
+
+def _compile(number):
+    source = f"{_KERNELS[number][0]}.ttgir"
+    needs = f"compiling {source} needs Triton {' or '.join(_TRITONS)}"
+    try:
+        with _importing:
+            import triton
+            from triton.backends.compiler import GPUTarget
+    except ImportError as error:
+        raise RuntimeError(f"{needs}, and none is installed") from error
+    installed = ".".join(triton.__version__.split(".")[:2])
+    if installed not in _TRITONS:
+        raise RuntimeError(f"{needs}, not {installed}; install that, or emit again with --triton {installed}")
+    return triton.compile(str(_HERE / source), target=GPUTarget(*_TARGET), options=_OPTIONS)
 
 
 def _prepare(device):
     """Each thread has launchers of its own, since a launcher writes to its parameter buffer."""
+    compile_kernels()
     launchers = [_launcher(device, number) for number in range(len(_KERNELS))]
     vars(_thread).setdefault("launchers", {})[device] = launchers
     return launchers
 
 
 def _launcher(device, number):
-    kernel = _kernels_for(device)[number]
+    kernel = _kernel_for(device, number)
 
     def launch(blocks, stream, *arguments):
         if blocks:
@@ -129,6 +169,6 @@ def _launcher(device, number):
 
 
 @functools.cache
-def _kernels_for(device):
+def _kernel_for(device, number):
     """A compiled kernel belongs to the first device that runs it, so each device has a copy."""
-    return compile_kernels.__wrapped__()
+    return _compile(number)

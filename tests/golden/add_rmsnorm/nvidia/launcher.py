@@ -13,30 +13,34 @@ Kernels go on the current stream, and a call can be captured in a CUDA graph aft
 
 import ctypes
 import functools
+import itertools
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
 
 _HERE = Path(__file__).parent
-_TARGET = GPUTarget('cuda', 90, 32)
+_TRITONS = ('3.6', '3.7', '3.8', '3.9')  # The releases that can read the kernels.
+_TARGET = ('cuda', 90, 32)
 _OPTIONS = {'enable_fp_fusion': False, 'enable_reflect_ftz': False}
 _KERNELS = [  # The name, threads, parameters as `struct` packs them, and if it may start early.
-    ("add_rmsnorm_kernel", 128, "5P1i", False),
+    ("add_rmsnorm_kernel", 128, "P P P P P i", False),
 ]
 
 _BF16 = torch.bfloat16
 _BYTE = torch.uint8
 _Tensor = torch.Tensor
+_count = len
 _on_device = torch.cuda.device
 _current_device = torch._C._cuda_getDevice
 _current_stream = torch._C._cuda_getCurrentRawStream
 _empty = torch._C._dynamo.guards._empty_strided_cuda  # Half the cost of torch.empty.
+_Guards = torch._C._dynamo.guards.TensorGuards  # Compares type, shape, strides and device in C++.
+_known = {}
 _thread = threading.local()
+_importing = threading.Lock()  # Triton's modules import one another, so threads must take turns.
 
 
 def run(x, residual, w):
@@ -46,21 +50,13 @@ def run(x, residual, w):
         _x_at = x.data_ptr()
         _residual_at = residual.data_ptr()
         _w_at = w.data_ptr()
-        _ready = (
-            True
-            and x.dtype is _BF16 and x.shape == (tokens, 4096)
-            and x.get_device() == _device and x.is_contiguous() and not _x_at % 16
-            and residual.dtype is _BF16 and residual.shape == (tokens, 4096)
-            and residual.get_device() == _device and residual.is_contiguous() and not _residual_at % 16
-            and w.dtype is _BF16 and w.shape == (4096,)
-            and w.get_device() == _device and w.is_contiguous() and not _w_at % 16
+        _ready = not (0 | _x_at | _residual_at | _w_at) % 16 and (
+            _known.get((_device, tokens), _unknown)(x, residual, w) or _accept(_device, x, residual, w)
         )
     except (AttributeError, IndexError, RuntimeError):
         _ready = False
     if not _ready:
         return _run_on_copies(x, residual, w)
-    if tokens > 2147483647:
-        raise ValueError("the size tokens is over the limit of 2147483647")
     try:
         _launchers = _thread.launchers[_device]
     except (AttributeError, KeyError):
@@ -72,6 +68,32 @@ def run(x, residual, w):
     _stream = _current_stream(_device)
     _launchers[0](tokens, _stream, _x_at, _residual_at, _w_at, _h_at, _y_at, tokens)
     return y, h
+
+
+def _unknown(*tensors):
+    return False
+
+
+def _accept(_device, x, residual, w):
+    """Checks the arguments in full, and keeps a quick test for others just like them."""
+    tokens = x.shape[0]
+    _fit = (
+        True
+        and x.dtype is _BF16 and x.shape == (tokens, 4096)
+        and x.get_device() == _device and x.is_contiguous()
+        and residual.dtype is _BF16 and residual.shape == (tokens, 4096)
+        and residual.get_device() == _device and residual.is_contiguous()
+        and w.dtype is _BF16 and w.shape == (4096,)
+        and w.get_device() == _device and w.is_contiguous()
+    )
+    if not _fit:
+        return False
+    if tokens > 2147483647:
+        raise ValueError("the size tokens is over the limit of 2147483647")
+    if _count(_known) >= 4096:
+        _known.clear()
+    _known[(_device, tokens)] = _Guards(x, residual, w, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    return True
 
 
 def _run_on_copies(*tensors):
@@ -102,19 +124,38 @@ def _shapes(x, residual, w):
     return [(tokens, 4096), (tokens, 4096), (4096,)]
 
 
-@functools.cache
-def compile_kernels():
+def compile_kernels(on_each=lambda: None):
     """The first call of `run` does this; call it earlier to take the wait then."""
-
-    def build(kernel):
-        return triton.compile(str(_HERE / f"{kernel[0]}.ttgir"), target=_TARGET, options=_OPTIONS)
-
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(build, _KERNELS))
+        for _ in pool.map(_binary, range(len(_KERNELS))):
+            on_each()
+
+
+@functools.cache
+def _binary(number):
+    """The kernel's image, and the shared memory that it needs."""
+    kernel = _compile(number)
+    return kernel.kernel, kernel.metadata.shared
+
+
+def _compile(number):
+    source = f"{_KERNELS[number][0]}.ttgir"
+    needs = f"compiling {source} needs Triton {' or '.join(_TRITONS)}"
+    try:
+        with _importing:
+            import triton
+            from triton.backends.compiler import GPUTarget
+    except ImportError as error:
+        raise RuntimeError(f"{needs}, and none is installed") from error
+    installed = ".".join(triton.__version__.split(".")[:2])
+    if installed not in _TRITONS:
+        raise RuntimeError(f"{needs}, not {installed}; install that, or emit again with --triton {installed}")
+    return triton.compile(str(_HERE / source), target=GPUTarget(*_TARGET), options=_OPTIONS)
 
 
 def _prepare(device):
     """Each thread has launchers of its own, since a launcher writes to its parameter buffer."""
+    compile_kernels()
     launchers = [_launcher(device, number) for number in range(len(_KERNELS))]
     vars(_thread).setdefault("launchers", {})[device] = launchers
     return launchers
@@ -124,7 +165,6 @@ _driver = ctypes.PyDLL("libcuda.so.1")
 _CONFIG = "@7IPPI0P"  # CUlaunchConfig: grid, block, shared bytes, stream, and attributes.
 _START_EARLY = (ctypes.c_uint64 * 9)(6, 1)  # CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION.
 _MAX_DYNAMIC_SHARED_BYTES = 8
-_PARAMETER_BUFFER, _PARAMETER_SIZE = 1, 2
 
 
 def _check(status):
@@ -136,12 +176,12 @@ def _check(status):
 
 @functools.cache
 def _load(device, number):
-    kernel = compile_kernels()[number]
+    image, shared = _binary(number)
     module, function = ctypes.c_void_p(), ctypes.c_void_p()
-    _check(_driver.cuModuleLoadData(ctypes.byref(module), kernel.asm["cubin"]))
+    _check(_driver.cuModuleLoadData(ctypes.byref(module), image))
     _check(_driver.cuModuleGetFunction(ctypes.byref(function), module, _KERNELS[number][0].encode()))
-    _check(_driver.cuFuncSetAttribute(function, _MAX_DYNAMIC_SHARED_BYTES, kernel.metadata.shared))
-    return function, kernel.metadata.shared
+    _check(_driver.cuFuncSetAttribute(function, _MAX_DYNAMIC_SHARED_BYTES, shared))
+    return function, shared
 
 
 def _launcher(device, number):
@@ -152,20 +192,17 @@ def _launcher(device, number):
     function, shared = _load(device, number)
     _, threads, parameters, early = _KERNELS[number]
     attributes = ctypes.addressof(_START_EARLY)
-    layout = struct.Struct(f"{_CONFIG}{parameters}0P16x")  # Triton adds two null pointers.
+    layout = struct.Struct(f"{_CONFIG}{parameters}0P8x")
     config = ctypes.create_string_buffer(layout.size)
-    start = struct.calcsize(_CONFIG)
-    size = ctypes.c_size_t(layout.size - start)
-    extra = (ctypes.c_void_p * 5)(
-        _PARAMETER_BUFFER, ctypes.addressof(config) + start, _PARAMETER_SIZE, ctypes.addressof(size), None
-    )
-    extra.size = size  # Keeps it alive.
+    ends = itertools.accumulate(map(struct.calcsize, parameters.split()), initial=struct.calcsize(_CONFIG))
+    offsets = [*list(ends)[:-1], layout.size - 8, layout.size - 8]  # Triton adds two null pointers.
+    places = (ctypes.c_void_p * len(offsets))(*(ctypes.addressof(config) + at for at in offsets))
     pack, call = layout.pack_into, _driver.cuLaunchKernelEx
 
     def launch(blocks, stream, *arguments):
         if blocks:
             pack(config, 0, blocks, 1, 1, threads, 1, 1, shared, stream, attributes, early, *arguments)
-            if status := call(config, function, None, extra):
+            if status := call(config, function, places, None):
                 _check(status)
 
     return launch
