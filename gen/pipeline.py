@@ -68,11 +68,8 @@ def lower(
             first, schedule, start = firsts[key]
             schedule = for_twin(schedule, first, work, names)
         else:
-            _, schedule, start = firsts[key] = (
-                work,
-                _schedule(work, scheduler, names, replay),
-                len(scheduled),
-            )
+            schedule, start = _schedule(work, scheduler, names, replay), len(scheduled)
+            firsts[key] = work, schedule, start
         memory.scratch += schedule.scratch
         for number, parts in enumerate(schedule.launches(scheduler.machine), start):
             scheduled.append(Launch(area, parts))
@@ -117,6 +114,8 @@ def _schedule(work: Work, scheduler: Scheduler, names: Namer, replay: Replay | N
 
 def _refuse_missing_dtypes(graph: Graph, target: Target) -> None:
     missing = target.machine.missing_dtypes
+    if not missing:
+        return
     places = [
         (f"node {node.name!r} ({node.op.op})", name)
         for node in live_nodes(graph)

@@ -84,6 +84,18 @@ def tile_axes(
     return tiler.axes()
 
 
+def whole_tile(nest: Nest, axis: str, machine: Machine, multiple: int) -> int:
+    """The tile that covers the axis, or 0 if none is sure to."""
+    limit = static_limit(nest.extent(axis), nest.pool.extents)
+    return 0 if limit is None else _round_up(limit, machine, multiple)
+
+
+def _round_up(lanes: int, machine: Machine, multiple: int) -> int:
+    if machine.power_of_two_tiles:
+        lanes = 1 << (lanes - 1).bit_length()
+    return max(1, -(-lanes // multiple)) * multiple
+
+
 class _Tiler:
     def __init__(self, nest: Nest, machine: Machine, grid: frozenset[str]) -> None:
         self._nest = nest
@@ -91,7 +103,7 @@ class _Tiler:
         innermost = {max(span, key=nest.axes.index) for span in nest.spans if span} - nest.pinned
         self._least = {a: machine.inner_tile_multiple if a in innermost else 1 for a in nest.axes}
         self._runs = frozenset[str]()  # Tiles along these only double, to keep memory aligned.
-        self._whole = {axis: self._whole_tile(axis) for axis in nest.axes}
+        self._whole = {a: whole_tile(nest, a, machine, self._least[a]) for a in nest.axes}
         self._roles = {
             axis: Role.GRID if axis in grid else Role.HELD if self._whole[axis] else Role.LOOP
             for axis in nest.axes
@@ -100,16 +112,6 @@ class _Tiler:
             axis: self._whole[axis] if role is Role.HELD else self._least[axis]
             for axis, role in self._roles.items()
         }
-
-    def _whole_tile(self, axis: str) -> int:
-        """The tile that covers the axis, or 0 if none is sure to."""
-        limit = static_limit(self._nest.extent(axis), self._nest.pool.extents)
-        return 0 if limit is None else self._round_up(axis, limit)
-
-    def _round_up(self, axis: str, lanes: int) -> int:
-        if self._machine.power_of_two_tiles:
-            lanes = 1 << (lanes - 1).bit_length()
-        return max(1, -(-lanes // self._least[axis])) * self._least[axis]
 
     def _lanes(self, axes: Iterable[str]) -> int:
         return math.prod(self._tiles[axis] for axis in axes)
@@ -187,6 +189,7 @@ class _Tiler:
             if role is Role.LOOP and tile == self._whole[name]:
                 role = Role.HELD
             elif role is not Role.HELD and extent.constant:  # The same steps, with least padding.
-                tile = self._round_up(name, -(-extent.constant // self._steps(name)))
+                lanes = -(-extent.constant // self._steps(name))
+                tile = _round_up(lanes, self._machine, self._least[name])
             axes.append(Axis(name, extent, tile, role))
         return tuple(axes)

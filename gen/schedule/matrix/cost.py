@@ -65,16 +65,10 @@ def least_time_us(
 ) -> float:
     """If no step had to be repeated, in a loop that it does not vary with."""
     trips = {a.name: typical(a.steps, outline) if a.role is Role.LOOP else 1 for a in outline.axes}
-    counted = [
-        (
-            op,
-            count
-            * math.prod(
-                trips[a] for a in {*axes_of(op), *(op.left.axes if isinstance(op, Dot) else ())}
-            ),
-        )
-        for op, count in steps.items()
-    ]
+    counted = []
+    for op, count in steps.items():
+        axes = {*axes_of(op), *(op.left.axes if isinstance(op, Dot) else ())}
+        counted.append((op, count * math.prod(trips[axis] for axis in axes)))
     return _estimate(counted, outline, machine, unit, 1).alone_us
 
 

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from ....ir.kernel import Axis, Role
-from ..bounds import static_limit
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
-from ..tiling import grids
+from ..tiling import grids, whole_tile
 from .products import Matrices
 
 
@@ -20,17 +19,7 @@ def matrix_tilings(
     least_rows, least_columns, least_depth = unit.least_tile
     least = dict.fromkeys(columns, least_columns) | {matrices.row: least_rows}
     least |= {p.depth: max(least.get(p.depth, 1), least_depth // itemsize) for p in products}
-
-    def whole(axis: str) -> int:
-        """The tile that covers the axis, or 0 if none is sure to."""
-        limit = static_limit(nest.extent(axis), nest.pool.extents)
-        if limit is None:
-            return 0
-        if machine.power_of_two_tiles:
-            limit = 1 << (limit - 1).bit_length()
-        return max(1, -(-limit // least[axis])) * least[axis]
-
-    covering = {axis: whole(axis) for axis in matrices.tiled}
+    covering = {axis: whole_tile(nest, axis, machine, least[axis]) for axis in matrices.tiled}
     holdable = {axis for axis, tile in covering.items() if 0 < tile <= unit.most_held}
 
     def choose(name: str, grid: frozenset[str], tile: int, holds: bool) -> Axis:
