@@ -44,9 +44,10 @@ def pytest_runtest_call():
     """pip cannot install MLIR's tools, so a test that misses them skips, with the way to."""
     try:
         return (yield)
-    except MissingToolError as error:
-        if str(error).startswith("mlir-"):
-            pytest.skip(str(error))
+    except Exception as error:
+        cause = getattr(error, "inner_exception", error)  # torch.compile wraps a backend's errors.
+        if isinstance(cause, MissingToolError) and str(cause).startswith("mlir-"):
+            pytest.skip(str(cause))
         raise
 
 
