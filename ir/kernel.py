@@ -12,8 +12,8 @@ a `Dot`'s operands, and casts to or from their `DType.compute`.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import Literal
@@ -256,6 +256,8 @@ class Section:
 
     axes: tuple[Axis, ...]
     body: tuple[Op, ...]
+    # The run-time sizes that its tiles suit. It is right for any.
+    typical: Mapping[str, int] = field(default_factory=dict, compare=False)
 
     @cached_property
     def axis(self) -> dict[str, Axis]:

@@ -40,8 +40,8 @@ class Figures:
         for section in (section for kernel in kernels for section in kernel.sections):
             steps = (op for op in walk(section.body) if isinstance(op, Load | Store))
             for access, axes in {(op.access, axes_of(op)) for op in steps}:
-                count = product(section.axis[axis].extent for axis in axes).substitute(self._sizes)
-                touched[access.buffer] += estimate_size(count, section.axis)
+                count = product(section.axis[axis].extent for axis in axes)
+                touched[access.buffer] += estimate_size(count, self._sizes, section.axis)
         return sum(
             min(touched[b], b.type.numel.evaluate(self._sizes)) * b.type.dtype.itemsize
             for b in buffers

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from enum import IntEnum
 
 from ...ir.expr import Expr
@@ -13,6 +13,7 @@ from ...ir.ops.pointwise import Cast, Pointwise
 from ...ir.ops.reductions import Reduce
 from ...ir.ops.sources import Full, Source, Tensor
 from ...ir.ops.views import BroadcastTo, Reshape, Transpose, View
+from ..schedule.nest import estimate_size
 
 _LONGEST_COPIED_CHAIN = 16
 
@@ -53,8 +54,11 @@ class Dataflow:
     That is views, widening casts, and ops with no operand. Edges run straight through them.
     """
 
-    def __init__(self, graph: Graph, *, copy_views: bool) -> None:
+    def __init__(
+        self, graph: Graph, *, copy_views: bool, typical: Mapping[str, int] | None = None
+    ) -> None:
         self.graph = graph
+        self._typical = typical or {}
         self.outputs = frozenset(graph.outputs)
         self.position = {node.name: position for position, node in enumerate(graph.nodes)}
         self._elements: dict[tuple[Expr, ...], Expr] = {}
@@ -107,6 +111,9 @@ class Dataflow:
         declared = self.graph.types[name]
         known = self._elements.get(declared.shape)
         return known or self._elements.setdefault(declared.shape, declared.numel)
+
+    def estimate(self, size: Expr) -> int:
+        return estimate_size(size, self._typical)
 
     def kind(self, name: str, op: Op | None = None) -> int:
         """A number for the value's type, and its op if given. Those are slow to compare."""

@@ -14,7 +14,6 @@ from ...ir.names import Namer
 from ...ir.ops.contractions import Einsum
 from ...ir.ops.views import View
 from ..passes.precision import Precision
-from ..schedule.nest import estimate_size
 from ..schedule.search import Scheduler
 from ..schedule.terms import Refusal
 from ..schedule.trace import Work
@@ -112,7 +111,8 @@ class _Pricer:
     ) -> _Price:
         graph, machine = self._dataflow.graph, self._scheduler.machine
         buffers = {name: Buffer(name, graph.types[name], name) for name in (*read, *exports)}
-        floor = sum(estimate_size(b.type.nbytes) for b in buffers.values()) / machine.bytes_per_us
+        moved = sum(self._dataflow.estimate(b.type.nbytes) for b in buffers.values())
+        floor = moved / machine.bytes_per_us
         if products_in_a_row(nodes) > max(1, self._max_products):
             return _Price(
                 math.inf, floor, f"it would chain more products than {self._max_products}"
@@ -163,7 +163,7 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
 
     Scheduling is the costly step, and this way most areas are scheduled once.
     """
-    dataflow = Dataflow(graph, copy_views=True)
+    dataflow = Dataflow(graph, copy_views=True, typical=scheduler.typical)
     pricer = _Pricer(dataflow, scheduler, options.max_products)
     bold = Merger(AreaGraph(dataflow, dataflow.owned), pricer.judge, options.max_ops, bold=True)
     redoer = Redoer(dataflow, options.rules, pricer.judge, options.max_ops)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from ..schedule.nest import estimate_size
 from .areas import Area
 from .dataflow import Dataflow, OpClass, op_class
 from .driver import Decision
@@ -49,7 +48,7 @@ def _candidates(dataflow: Dataflow, area: Area) -> Iterator[list[str]]:
         return name in area.members and op_class(graph.node[name]) <= OpClass.BROADCAST
 
     for export in reversed(exports[-_MOST_EXPORTS:]):
-        size = estimate_size(dataflow.elements(export)) * graph.types[export].dtype.itemsize
+        size = dataflow.estimate(dataflow.elements(export)) * graph.types[export].dtype.itemsize
         if export in dataflow.outputs or size < _LEAST_BYTES or not is_cheap(export):
             continue
         ops = [export]

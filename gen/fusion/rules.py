@@ -11,7 +11,6 @@ from itertools import islice
 from typing import Literal
 
 from ...ir.expr import Expr
-from ..schedule.nest import estimate_size
 from .areas import Area, AreaGraph, Edge
 from .dataflow import OpClass
 
@@ -146,8 +145,9 @@ def _product_chain(area: Area, areas: AreaGraph) -> Iterable[Area]:
         return ()
     path = [consumer for consumer in reached if consumer.rank < ends[0].rank]
     # Only an intermediate that is reduced, or is larger than an operand, is worth keeping on chip.
-    smallest = min(estimate_size(areas.dataflow.elements(name)) for name in area.lead.operands)
-    is_large = estimate_size(area.size) > max(smallest, estimate_size(ends[0].size))
+    estimate = areas.dataflow.estimate
+    smallest = min(estimate(areas.dataflow.elements(name)) for name in area.lead.operands)
+    is_large = estimate(area.size) > max(smallest, estimate(ends[0].size))
     return [*path, *ends] if is_large or any(a.op_class is OpClass.REDUCE for a in path) else ()
 
 

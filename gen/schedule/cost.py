@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from ...ir.expr import Expr, product
 from ...ir.kernel import Access, Load, Loop, Op, Reduce, Section, Step, Store, axes_of
@@ -110,7 +111,7 @@ def _register_bytes(section: Section) -> int:
 
 
 def typical(size: Expr, section: Section) -> int:
-    return max(1, estimate_size(size, section.axis))
+    return max(1, estimate_size(size, section.typical, section.axis))
 
 
 def with_trips(body: Sequence[Op], section: Section, trips: int) -> Iterator[tuple[Step, int, int]]:
@@ -127,7 +128,8 @@ def _waste(stream: Stream, section: Section) -> float:
     """How many bytes' worth of time each byte that is used costs."""
     offset = stream.access.offset
     spanned = (a for a in stream.axes if section.axis[a].tile > 1 or offset.stride(a) is not None)
-    pitches = {stream.pitch(axis, section.axis): section.axis[axis] for axis in spanned}
+    value = partial(estimate_size, typical=section.typical, axes=section.axis)
+    pitches = {stream.pitch(axis, value): section.axis[axis] for axis in spanned}
     run = 1
     while axis := pitches.pop(run, None):
         length = typical(axis.extent, section)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,15 +11,16 @@ from ...ir.kernel import Access, Load, Reduce, Store, Tile
 from ...ir.marks import Direction, Mark, mark_reduction
 from .terms import Substitution, Term, Terms, reduced_axes
 
-# What the cost model takes a run-time size to be.
+# What the cost model takes a run-time size to be, unless it is told.
 TYPICAL_SIZE = 4096
 
 
-def estimate_size(size: Expr, axes: Container[str] = ()) -> int:
-    """Its value for typical run-time sizes, at the start of each of the `axes`."""
+def estimate_size(size: Expr, typical: Mapping[str, int], axes: Container[str] = ()) -> int:
+    """Its value for `typical` run-time sizes, at the start of each of the `axes`."""
     if size.constant is not None:
         return size.constant
-    return int(size.evaluate({name: 0 if name in axes else TYPICAL_SIZE for name in size.symbols}))
+    values = {name: 0 if name in axes else typical.get(name, TYPICAL_SIZE) for name in size.symbols}
+    return int(size.evaluate(values))
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class Stream:
         offset = self.access.offset
         return next((axis for axis in self.axes if offset.stride(axis) in (1, -1)), None)
 
-    def pitch(self, axis: str, axes: Container[str]) -> float:
-        """Elements between neighbours along one of `axes`. A division counts as nearly none."""
+    def pitch(self, axis: str, estimate: Callable[[Expr], int]) -> float:
+        """Elements between neighbours along `axis`. A division counts as nearly none."""
         stride = self.access.offset.stride(axis)
-        return 1.5 if stride is None else abs(estimate_size(stride, axes)) or float("inf")
+        return 1.5 if stride is None else abs(estimate(stride)) or float("inf")
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Nest:
         order: list[str] = []
         for stream in self.streams:
             before = len(order)
-            for axis in sorted(stream.axes, key=lambda axis: stream.pitch(axis, self.pool.extents)):
+            for axis in sorted(stream.axes, key=lambda axis: stream.pitch(axis, self.estimate)):
                 if axis not in order:
                     order.insert(before, axis)
                 before = order.index(axis)
@@ -120,7 +121,7 @@ class Nest:
         return self.pool.extents[axis]
 
     def estimate(self, size: Expr) -> int:
-        return estimate_size(size, self.pool.extents)
+        return estimate_size(size, self.pool.typical, self.pool.extents)
 
     def length(self, axis: str) -> int:
         return max(1, self.estimate(self.extent(axis)))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import zip_longest
 
@@ -104,10 +104,11 @@ class Scheduler:
     thorough: bool = False  # Offer tilings for a matrix unit even if they cannot be the cheapest.
     exhaustive: bool = False  # For tuning: be thorough, and offer every tile and first split too.
     patience_us: float = math.inf  # Refuse what is sure to take longer, without looking further.
+    typical: Mapping[str, int] = field(default_factory=dict)  # The run-time sizes to be fast at.
 
     def schedule(self, work: Work, names: Namer) -> Schedule:
         """Raises Refusal if the area cannot be one unit of work on this machine."""
-        pool = Terms(names)
+        pool = Terms(names, self.typical)
         nests = group_stores(pool, trace(work, pool))
         if self.machine.flat_addresses:
             nests = [coalesce(nest) for nest in nests]

@@ -101,7 +101,7 @@ class _Stager:
             replace(axis, name=self._letters[name], extent=axis.extent.substitute(self._letters))
             for name, axis in self._axes.items()
         )
-        return Section(tuple(axes), _mark_reloads(body, set()))
+        return Section(tuple(axes), _mark_reloads(body, set()), self._pool.typical)
 
     def _block(self, jobs: list[_Job], inside: frozenset[str], scope: _Scope) -> list[Op]:
         """What belongs directly inside the loops over `inside`. Adds its tiles to `scope`."""

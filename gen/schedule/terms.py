@@ -98,7 +98,8 @@ class Substitution:
 class Terms:
     """Tiles and axes here are named by number, and listed in that order; staging mends both."""
 
-    def __init__(self, names: Namer) -> None:
+    def __init__(self, names: Namer, typical: Mapping[str, int]) -> None:
+        self.typical = typical
         self.extents: dict[str, Expr] = {}
         self.origin = Origin()
         self._terms: dict[str, Term] = {}

@@ -36,7 +36,8 @@ class MatrixSearch:
         found: list[tuple[Section, Cost]] = []
         for matrices in orientations(nest, unit):
             tilings = dict.fromkeys(matrix_tilings(nest, matrices, machine, unit))
-            steps, outlines = rough_steps(nest, matrices), [Section(axes, ()) for axes in tilings]
+            steps = rough_steps(nest, matrices)
+            outlines = [Section(axes, (), nest.pool.typical) for axes in tilings]
             self._blocks.update(typical(outline.blocks, outline) for outline in outlines)
             bounds = [least_time_us(steps, outline, machine, unit) for outline in outlines]
             for bound, outline in sorted(zip(bounds, outlines, strict=True), key=lambda p: p[0]):

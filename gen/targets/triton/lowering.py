@@ -66,7 +66,7 @@ def _lower_streams(kernel: Kernel, scope: Scope, architecture: Architecture) -> 
 def _transient_loads(kernel: Kernel, architecture: Architecture) -> set[Load]:
     """A kernel that only reads, and more than the cache holds, need not evict what is there."""
     read, written = (
-        sum(estimate_size(buffer.type.nbytes) for buffer in buffers)
+        sum(estimate_size(buffer.type.nbytes, kernel.sections[0].typical) for buffer in buffers)
         for buffers in (kernel.reads, kernel.writes)
     )
     if read < max(architecture.cache_megabytes << 20, 16 * written):
