@@ -1,6 +1,7 @@
 """Times the workloads on a GPU, beside eager PyTorch and torch.compile.
 
-    python scripts/benchmark.py                      # everything that codegen can compile
+    python scripts/benchmark.py                      # the 26 workloads
+    python scripts/benchmark.py --unseen             # the second set: other shapes, and new ops
     python scripts/benchmark.py stream layernorm_backward --save results.json
     python scripts/benchmark.py --peers results.json # reuse saved peers while tuning
 
@@ -10,14 +11,18 @@ A time is reported only if the same run found the outputs right on fresh random 
 import argparse
 import json
 import math
+import os
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import torch
 import triton
+from peers import compile_peer, fill_caches
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
+from unseen_workloads import UNSEEN
 from workloads import WORKLOADS
 from write_benchmark_docs import PEERS, workload_table
 
@@ -39,6 +44,7 @@ def is_right(fn, args, results):
     for ours, eager, truth in zip(tree_leaves(results), tree_leaves(fn(*args)), exact, strict=True):
         if (ours.shape, ours.dtype) != (eager.shape, eager.dtype):
             return False
+        truth = truth.double()
         error, theirs = ((x.double() - truth).abs().max().item() for x in (ours, eager))
         rounding = torch.finfo(ours.dtype).eps if ours.is_floating_point() else 0
         if not error <= 2 * theirs + rounding * truth.abs().max().item():
@@ -46,37 +52,36 @@ def is_right(fn, args, results):
     return True
 
 
-def time_peers(workload, args, clock):
-    # A graph is already being replayed for the large rows, and cannot hold another.
-    autotune = "max-autotune" if workload.group == "small" else "max-autotune-no-cudagraphs"
-    times = {"eager": clock(lambda: workload.fn(*args))}
-    for name, mode in (("compile", "default"), ("max-autotune", autotune)):
-        torch.compiler.reset()
-        compiled, start = torch.compile(workload.fn, mode=mode, dynamic=False), time.perf_counter()
-        compiled(*args)
-        times[f"{name} seconds"] = time.perf_counter() - start
-        times[name] = clock(lambda: compiled(*args))  # noqa: B023
-    return times
+def _clock(workload):
+    return wall_time_us if workload.group == "small" else device_time_us
 
 
-def measure(workload, saved_peers, tunes):
+def measure(workload, tunes):
     args = [arg.make("cuda") for arg in workload.args]
-    clock = wall_time_us if workload.group == "small" else device_time_us
-    start = time.perf_counter()
-    ours = codegen.compile(codegen.from_torch(workload.fn, args), "nvidia")
+    examples, start = [arg.example() for arg in workload.args], time.perf_counter()
+    graph = codegen.from_torch(workload.fn, examples)
+    ours = codegen.compile(graph, "nvidia")
     row = {"group": workload.group, "compile_seconds": time.perf_counter() - start}
     if tunes:
-        graph, start = codegen.from_torch(workload.fn, args), time.perf_counter()
+        start = time.perf_counter()
         tuning = codegen.tune(graph, "nvidia")
         row["tuning_seconds"] = time.perf_counter() - start
         row["tuning"] = [entry.measured.model_dump() for entry in tuning.entries]
         ours = codegen.compile(graph, "nvidia", tuning=tuning)
     row["right"] = is_right(workload.fn, args, ours(*args))
-    peers = saved_peers or time_peers(workload, args, clock)
-    row = {key: value for key, value in peers.items() if not key.startswith("tuning")} | row
-    row["codegen"] = clock(lambda: ours(*args)) if row["right"] else math.nan
-    row["speedup"] = min(row[name] for name in PEERS) / row["codegen"]
+    row["codegen"] = _clock(workload)(lambda: ours(*args)) if row["right"] else math.nan
     return row
+
+
+def measure_peer(workload, peer, is_cached):
+    """Its time and, if it started from empty caches, how long it took to compile."""
+    args = [arg.make("cuda") for arg in workload.args]
+    call = workload.fn if peer == "eager" else compile_peer(workload, peer)
+    start = time.perf_counter()
+    call(*args)
+    seconds = {f"{peer} seconds": time.perf_counter() - start}
+    measured = {peer: _clock(workload)(lambda: call(*args))}
+    return measured if is_cached or peer == "eager" else measured | seconds
 
 
 def warm_up():
@@ -97,27 +102,58 @@ def save(path, rows, **notes):
         path.write_text(json.dumps(setting | notes | {"rows": rows}, indent=1) + "\n")
 
 
-def main():
+def _parse():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("names", nargs="*", help="workloads or groups; by default all")
+    parser.add_argument("--unseen", action="store_true", help="run the second set")
     parser.add_argument("--save", type=Path, help="write the results as JSON")
     parser.add_argument("--peers", type=Path, help="take the peers' times from saved results")
     parser.add_argument("--tune", action="store_true", help="tune each workload before timing it")
+    parser.add_argument(
+        "--workers",
+        type=int,
+        default=min(16, len(os.sched_getaffinity(0))),
+        help="processes that compile the peers; with 0, max-autotune's compile time is measured",
+    )
     options = parser.parse_args()
-    if unknown := set(options.names) - {*WORKLOADS, *(w.group for w in WORKLOADS.values())}:
+    every = UNSEEN if options.unseen else WORKLOADS
+    called = {name: {name, name.split()[0], every[name].group} for name in every}
+    if unknown := set(options.names).difference(*called.values()):
         parser.error(f"no workload or group is called {', '.join(sorted(unknown))}")
+    wanted = set(options.names or every)
+    return options, {name: every[name] for name in every if called[name] & wanted}
+
+
+def _run(options, workloads):
     saved = json.loads(options.peers.read_text())["rows"] if options.peers else {}
+    missing = {name: workload for name, workload in workloads.items() if name not in saved}
+    # The first set compares compile times, so there the workers start only once those are taken.
+    cached = () if not options.workers else PEERS[1:] if options.unseen else PEERS[2:]
     warm_up()
     rows = {}
-    for name, workload in WORKLOADS.items():
-        if not options.names or {name, workload.group} & set(options.names):
-            try:
-                rows[name] = measure(workload, saved.get(name), options.tune)
-            except codegen.UnsupportedError as error:
-                print(f"{name} is not supported: {error}")
-            else:
-                print(f"{name}: {rows[name]['codegen']:.1f} us", file=sys.stderr)
-                save(options.save, rows, peers_from_this_run=not saved, tuned=options.tune)
+    for name, workload in workloads.items():
+        peers = {k: v for k, v in saved.get(name, {}).items() if k.split()[0] in PEERS}
+        rows[name] = measure(workload, options.tune) | peers
+        print(f"{name}: {rows[name]['codegen']:.1f} us", file=sys.stderr)
+    for peer in PEERS if missing else ():
+        if peer in cached[:1]:
+            torch.cuda.empty_cache()
+            fill_caches(missing.values(), cached, options.workers)
+        for name, workload in missing.items():
+            rows[name] |= measure_peer(workload, peer, peer in cached)
+            print(f"{name}, {peer}: {rows[name][peer]:.1f} us", file=sys.stderr)
+    for row in rows.values():
+        row["speedup"] = min(row[peer] for peer in PEERS) / row["codegen"]
+    save(options.save, rows, peers_from_this_run=not saved, tuned=options.tune)
+    return rows
+
+
+def main():
+    options, workloads = _parse()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as caches:
+        for tool in ("CODEGEN", "TORCHINDUCTOR", "TRITON"):
+            os.environ[f"{tool}_CACHE_DIR"] = str(Path(caches, tool.lower()))
+        rows = _run(options, workloads)
     print(workload_table(rows))
     raise SystemExit(0 if all(row["right"] for row in rows.values()) else 1)
 

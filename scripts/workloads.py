@@ -20,6 +20,10 @@ import torch.nn.functional as F
 BF16, F16, F32, I64 = torch.bfloat16, torch.float16, torch.float32, torch.int64
 
 
+class RunTime(int):
+    """A size that is given to codegen's kernels at run time. The peers still take it as fixed."""
+
+
 @dataclass(frozen=True)
 class Arg:
     """Normal values times `scale`; integers in [0, scale) for int64; |values| if `positive`."""
@@ -35,13 +39,21 @@ class Arg:
         values = torch.randn(self.shape, device=device) * self.scale
         return (values.abs() if self.positive else values).to(self.dtype)
 
+    def example(self) -> torch.Tensor:
+        """To trace with: it has no memory, and its run-time sizes are marked."""
+        tensor = torch.empty(self.shape, dtype=self.dtype, device="meta")
+        for dim, size in enumerate(self.shape):
+            if isinstance(size, RunTime):
+                torch._dynamo.mark_dynamic(tensor, dim)
+        return tensor
+
 
 @dataclass(frozen=True)
 class Workload:
     group: str
     fn: Callable
     args: tuple[Arg, ...]
-    flops: float
+    flops: float = 0.0
 
 
 WORKLOADS: dict[str, Workload] = {}
@@ -84,7 +96,7 @@ def add_rmsnorm(x, residual, w):
 
 @workload("stream", Arg((65536, 768), F16), Arg((768,), F16), Arg((768,), F16))
 def layernorm(x, w, b):
-    return F.layer_norm(x, (768,), w, b)
+    return F.layer_norm(x, w.shape, w, b)
 
 
 @workload("stream", Arg((16, 16, 1000, 1000)), Arg((16, 1, 1, 1000)))
@@ -198,7 +210,7 @@ def gated_mlp(x, wg, wu):
     flops=2 * 131072 * 256 * 256,
 )
 def linear_add_layernorm(x, w, residual, gamma, beta):
-    return F.layer_norm(F.linear(x, w) + residual, (256,), gamma, beta)
+    return F.layer_norm(F.linear(x, w) + residual, gamma.shape, gamma, beta)
 
 
 @workload("chain", *[Arg((4, 16, 4096, 128))] * 3, flops=2 * 4 * 16 * 4096 * 4096 * 128)

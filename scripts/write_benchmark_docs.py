@@ -10,6 +10,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 PEERS = ("eager", "compile", "max-autotune")
 
 _ROW, _LABELS, _DOUBLING = 18, 190, 130  # In pixels.
+_NO_RUN = "| No run is saved yet |\n|---|"
 
 
 def _score(rows):
@@ -51,7 +52,9 @@ def compile_table(rows):
         "torch.compile, max-autotune": "max-autotune seconds",
     }
     totals = (
-        f"| {name} | {sum(row[key] for row in rows.values()):.0f} |" for name, key in keys.items()
+        f"| {name} | {sum(row[key] for row in rows.values()):.0f} |"
+        for name, key in keys.items()
+        if all(key in row for row in rows.values())
     )
     return "\n".join([f"| Compiler | Seconds for all {len(rows)} |", "|---|--:|", *totals])
 
@@ -81,13 +84,12 @@ def chart(rows):
 
 
 def pages():
-    workloads, products = (
-        json.loads((DOCS / "results" / f"{name}.json").read_text())["rows"]
-        for name in ("workloads", "products")
-    )
+    saved = {path.stem: json.loads(path.read_text()) for path in DOCS.glob("results/*.json")}
+    workloads = saved["workloads"]["rows"]
     tables = {
         "workloads": workload_table(workloads),
-        "products": product_table(products),
+        "unseen": workload_table(saved["unseen"]["rows"]) if "unseen" in saved else _NO_RUN,
+        "products": product_table(saved["products"]["rows"]),
         "compiling": compile_table(workloads),
     }
     page = DOCS / "benchmarks.md"
