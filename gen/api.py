@@ -88,8 +88,10 @@ def compile(
     tuning: TuningSource | None = None,
 ) -> Callable[..., Any]:
     """A function that runs the kernels on this machine's GPU, given tensors that are there."""
-    from .running.device import load_launcher, require_arch
+    from .running.device import require_arch, start_launcher
+    from .targets.triton.toolchain import start_compiler
 
     require_graph(graph)
     chosen = find_target(target, require_arch(target, arch), triton="installed")
-    return load_launcher(make_bundle(_lower(graph, chosen, fusion, tuning).plan, chosen))
+    start_compiler()
+    return start_launcher(make_bundle(_lower(graph, chosen, fusion, tuning).plan, chosen)).ready()

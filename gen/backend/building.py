@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 
-from ...ir.errors import CheckError, CodegenError
+from ...ir.errors import CodegenError
 from ...ir.graph import Graph
 from ..bundle import Bundle, KernelInfo, make_bundle
 from ..pipeline import lower
-from ..running.device import load_launcher, require_gpu
+from ..running.device import Launcher, require_gpu, start_launcher
 from ..running.simulation import Simulation
 from ..targets import find_target
 from ..targets.base import Target
@@ -25,12 +24,11 @@ from .options import Options
 class _Built:
     kernels: list[KernelInfo]
     digest: str
-    run: Future[Runner]
+    launcher: Launcher
 
 
 # Shared by every graph of the process: a model's layers, and its recompilations, repeat regions.
 _BUILT: dict[tuple[str, str, bool, str], _Built | CodegenError] = {}
-_POOL = ThreadPoolExecutor(thread_name_prefix="codegen")
 
 
 class Workshop:
@@ -53,9 +51,12 @@ class Workshop:
             try:
                 plan = lower(graph, target).plan
                 bundle = make_bundle(plan, target)
-                load = partial(Simulation, plan, target) if simulated else partial(_load, bundle)
+                if simulated:
+                    launcher = Launcher(Simulation(plan, target), wait=lambda: None)
+                else:
+                    launcher = start_launcher(bundle)
                 digest = hashlib.sha256("".join(bundle.files.values()).encode()).hexdigest()
-                _BUILT[key] = _Built(bundle.kernels, digest, _POOL.submit(load))
+                _BUILT[key] = _Built(bundle.kernels, digest, launcher)
             except CodegenError as error:
                 _BUILT[key] = error
         if isinstance(built := _BUILT[key], CodegenError):
@@ -63,11 +64,4 @@ class Workshop:
         return built
 
     def finish(self, graph: Graph) -> Runner:
-        return self.start(graph).run.result()
-
-
-def _load(bundle: Bundle) -> Runner:
-    try:
-        return load_launcher(bundle)
-    except RuntimeError as error:
-        raise CheckError(f"Triton rejects a kernel of {bundle.manifest.name}: {error}") from error
+        return self.start(graph).launcher.ready()

@@ -49,7 +49,8 @@ def compile_graph(
             refused |= slower_products(flow, ours, workshop, device)
         steps = _build(flow, flow.steps(ours.keys() - refused.keys()), workshop, refused)
         regions = [step for step in steps if isinstance(step, Region)]
-        runners = {str(region.graph): workshop.finish(region.graph) for region in regions}
+        # Nothing waits for the kernels here: they compile while Dynamo builds its guards.
+        runners = {str(r.graph): workshop.start(r.graph).launcher.run for r in regions}
         program = host_program(module, flow, steps, runners, device)
     notes = []
     if options.cuda_graphs and device.type == "cuda":

@@ -8,8 +8,9 @@ import importlib.util
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ...ir.errors import ArgumentError, MissingToolError, UnsupportedError
@@ -20,6 +21,8 @@ from ..constants import CONSTANTS_FILE
 from ..progress import progress
 from ..targets import find_target
 from ..targets.triton.launcher import LAUNCHER
+from ..targets.triton.target import TritonTarget
+from ..targets.triton.toolchain import Build
 
 # Importing torch takes seconds, so it waits until the vendor's driver is known to be there.
 _DRIVERS = {"nvidia": "libcuda.so.1", "amd": "/dev/kfd"}
@@ -75,8 +78,49 @@ def _writable_view(data: bytes) -> ctypes.Array[ctypes.c_char]:
     return (ctypes.c_char * len(data)).from_address(address)
 
 
+@dataclass(frozen=True)
+class Launcher:
+    run: Callable[..., Any]  # Its first call waits for the kernels, if nothing else has.
+    wait: Callable[[], object]
+
+    def ready(self) -> Callable[..., Any]:
+        self.wait()
+        return self.run
+
+
 def load_launcher(bundle: Bundle) -> Callable[..., Any]:
-    """The bundle's own `run`, with its kernels compiled."""
+    """The bundle's own `run`, with its kernels compiled by its own code."""
+    return _as_written(bundle).ready()
+
+
+def start_launcher(bundle: Bundle) -> Launcher:
+    """For a bundle that nobody has edited. It returns while our workers compile the kernels."""
+    target = find_target(bundle.manifest.target, bundle.manifest.arch)
+    assert isinstance(target, TritonTarget)
+    if not target.architecture.vendor.has_driver_launch:
+        return _as_written(bundle)  # Triton launches only what it has compiled in this process.
+    texts = {kernel.name: bundle.files[kernel.file] for kernel in bundle.kernels}
+    build, names, module = Build(texts, target.architecture), list(texts), _import(bundle)
+
+    def binary(number: int) -> tuple[bytes, int]:
+        made = build.binaries()[names[number]]
+        return made.image, made.resources["shared_bytes"]
+
+    vars(module).update(compile_kernels=build.binaries, _binary=binary)
+    return Launcher(module.run, build.binaries)
+
+
+def _as_written(bundle: Bundle) -> Launcher:
+    module = _import(bundle)
+
+    def wait() -> None:
+        with progress("compiling", len(bundle.manifest.distinct_kernels)) as advance:
+            module.compile_kernels(advance)
+
+    return Launcher(module.run, wait)
+
+
+def _import(bundle: Bundle) -> ModuleType:
     binaries = {name: data for name, data in bundle.data.items() if name != CONSTANTS_FILE}
     digests = (hashlib.sha256(data).hexdigest() for data in binaries.values())
     folder = cache_path("bundles", *bundle.files.values(), *digests)
@@ -91,7 +135,4 @@ def load_launcher(bundle: Bundle) -> Callable[..., Any]:
     spec.loader.exec_module(module)
     if weights := bundle.data.get(CONSTANTS_FILE):  # They go from memory, and are never cached.
         vars(module)["_read_constants"] = lambda: _writable_view(weights)
-    with progress("compiling", len(bundle.manifest.distinct_kernels)) as advance:
-        module.compile_kernels(advance)
-    run: Callable[..., Any] = module.run
-    return run
+    return module

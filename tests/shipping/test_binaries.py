@@ -15,9 +15,9 @@ from support import ROOT
 import codegen
 from codegen.gen import progress
 from codegen.gen.bundle_folder import diff_bundle
-from codegen.gen.running.device import load_launcher
+from codegen.gen.running.device import load_launcher, start_launcher
 from codegen.gen.targets import find_target
-from codegen.gen.targets.triton import toolchain
+from codegen.gen.targets.triton import toolchain, workers
 
 SM_90 = find_target("nvidia").architecture
 
@@ -112,11 +112,11 @@ def test_the_launcher_names_the_triton_that_it_needs(tmp_path, driver, monkeypat
 
 def test_the_cache_is_shared_and_mends_itself(tmp_path, monkeypatch):
     monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(toolchain, "_run", run := Mock(wraps=toolchain._run))
+    monkeypatch.setattr(toolchain, "workers_for", run := Mock(wraps=toolchain.workers_for))
     kernels = {"a": text(), "b": text()}
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(toolchain.require_binaries, [kernels] * 2, [SM_90] * 2)
-    assert first == second and {len(call.args[0]) for call in run.call_args_list} == {1}
+    assert first == second and run.call_count <= 2
     run.reset_mock()
     assert toolchain.require_binaries(kernels, SM_90) == first and not run.called
     (entry,) = (tmp_path / "kernels").iterdir()
@@ -131,6 +131,24 @@ def test_one_bad_kernel_leaves_the_others(tmp_path, monkeypatch):
     assert built["good"].resources["registers"] > 0
     late = toolchain.build_kernels({"late": text(2.5)}, SM_90, seconds=0)
     assert "ran out of time" in str(late["late"])
+
+
+def test_workers_that_died_are_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(workers, "_RUNNING", {})
+    build = toolchain.Build({"cut": text()}, SM_90)
+    (running,) = workers._RUNNING.values()
+    running._process.kill()
+    assert "it crashed" in str(build.outcomes["cut"])
+    assert toolchain.require_binaries({"again": text()}, SM_90)["again"].image
+
+
+def test_a_started_launcher_loads_the_workers_binaries(driver, monkeypatch):
+    bundle = codegen.emit(codegen.load(ROOT / "examples/add_rmsnorm.yaml"), "nvidia", binaries=True)
+    plain = codegen.emit(codegen.load(ROOT / "examples/add_rmsnorm.yaml"), "nvidia")
+    monkeypatch.setattr(triton, "compile", None)
+    start_launcher(plain).run.__globals__["_prepare"](0)
+    assert [driver.cuModuleLoadData.call_args.args[1]] == list(bundle.data.values())
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

@@ -1,10 +1,12 @@
-"""Compiles the `kernel.ttgir` of each numbered folder with stock Triton, into its `binary`.
+"""Compiles kernels with stock Triton, in a process for each core, since it aborts on invalid IR.
 
-It runs as a script, and forks for each kernel, because Triton aborts on some invalid IR. A `binary`
-is a line of JSON with the resources, and then the image. A line is printed as each kernel ends.
+It runs as a script, with a socket for its input. That brings numbered jobs, and takes back each
+number with a binary or with what Triton printed. A binary is a line of JSON with the resources,
+and then the image.
 """
 
 import json
+import multiprocessing
 import os
 import re
 import signal
@@ -13,9 +15,13 @@ import sys
 import tempfile
 import time
 import traceback
+from collections import deque
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
+_IDLE_SECONDS = 30  # After which workers end, and give back their memory.
 _PTX_LOAD = re.compile(r"ld\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s")
 _AMD_LOAD = re.compile(r"(?:global|buffer)_load_(?:dword(?:x(\d))?|b(\d+))\s")
 _PTX_MATRIX = re.compile(r"\b(?:wgmma\.mma_async|mma\.sync)\b")
@@ -56,53 +62,98 @@ def _amd(kernel: Any) -> dict[str, int]:
     }
 
 
-def _compile(request: dict[str, Any]) -> None:
+def _compile(job: dict[str, Any], folder: str) -> bytes:
     import triton
     from triton.backends.compiler import GPUTarget
 
-    target = GPUTarget(*request["target"])
-    kernel = triton.compile("kernel.ttgir", target=target, options=request["options"])
+    os.environ["TRITON_CACHE_DIR"] = folder
+    (source := Path(folder, "kernel.ttgir")).write_text(job["text"], encoding="utf-8")
+    target = GPUTarget(*job["target"])
+    kernel = triton.compile(str(source), target=target, options=job["options"])
     resources = (_nvidia if target.backend == "cuda" else _amd)(kernel)
     resources["shared_bytes"] = kernel.metadata.shared
-    Path("draft").write_bytes(json.dumps(resources).encode() + b"\n" + kernel.kernel)
-    Path("draft").rename("binary")
+    return json.dumps(resources).encode() + b"\n" + bytes(kernel.kernel)
 
 
-def _child(folder: Path, request: dict[str, Any], deadline: float | None) -> NoReturn:
-    try:
-        os.chdir(folder)
-        log = os.open("log", os.O_WRONLY | os.O_CREAT, 0o600)
-        os.dup2(log, 1)
-        os.dup2(log, 2)
-        if deadline is not None:
-            signal.setitimer(signal.ITIMER_REAL, max(deadline - time.monotonic(), 1e-3))
-        _compile(request)
-    except Exception as error:
-        print(*traceback.format_exception_only(error), file=sys.stderr, flush=True)
-    finally:
-        os._exit(0)
+class _Worker:
+    """It lasts until a kernel fails, since its later kernels compile faster than its first."""
+
+    def __init__(self) -> None:
+        self.pipe, far_end = multiprocessing.Pipe()
+        self._folder = tempfile.TemporaryDirectory(prefix="codegen-triton-")
+        self._log = Path(self._folder.name, "log")
+        fork = multiprocessing.get_context("fork")
+        self._process = fork.Process(target=self._work, args=(far_end,), daemon=True)
+        self._process.start()
+        far_end.close()
+
+    def _work(self, jobs: Connection) -> None:
+        self.pipe.close()
+        log = os.open(self._log, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600)
+        for stream in (0, 1, 2):
+            os.dup2(log, stream)
+        try:
+            while job := jobs.recv():
+                os.ftruncate(log, 0)
+                if job["deadline"] is not None:
+                    seconds = max(job["deadline"] - time.monotonic(), 1e-3)
+                    signal.setitimer(signal.ITIMER_REAL, seconds)
+                with tempfile.TemporaryDirectory(dir=self._folder.name) as folder:
+                    binary = _compile(job, folder)
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                jobs.send(binary)
+        except Exception as error:
+            print(*traceback.format_exception_only(error), file=sys.stderr, flush=True)
+
+    def result(self) -> bytes | str:
+        try:
+            return bytes(self.pipe.recv())
+        except (EOFError, OSError):
+            self._process.join()
+            is_late = self._process.exitcode == -signal.SIGALRM
+            return "it ran out of time" if is_late else self._log.read_text(errors="replace")
+
+    def end(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+        self._folder.cleanup()
 
 
-def main(request: dict[str, Any], root: Path) -> None:
-    deadline = None if request["seconds"] is None else time.monotonic() + request["seconds"]
-    os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # It would put our paths in the image.
-    from triton.runtime.cache import triton_key
-
-    triton_key()  # It hashes the whole compiler, once for all the children.
+def _serve(client: Connection) -> None:
     cores = len(os.sched_getaffinity(0))
-    waiting = sorted(root.glob("[0-9]*"), key=lambda folder: -int(folder.name))
-    running: dict[int, Path] = {}
-    while waiting or running:
-        if waiting and len(running) < cores:
-            folder = waiting.pop()
-            running[os.fork() or _child(folder, request, deadline)] = folder
-            continue
-        child, status = os.wait()
-        folder = running.pop(child)
-        if os.waitstatus_to_exitcode(status) == -signal.SIGALRM:
-            (folder / "log").write_text("it ran out of time")
-        print(flush=True)
+    waiting: deque[tuple[int, dict[str, Any]]] = deque()
+    idle: list[_Worker] = []
+    busy: dict[Any, tuple[int, _Worker]] = {}
+    while True:
+        while waiting and len(busy) < cores:
+            (number, job), worker = waiting.popleft(), idle.pop() if idle else _Worker()
+            worker.pipe.send(job)
+            busy[worker.pipe] = number, worker
+        ready = wait([client, *busy], _IDLE_SECONDS if idle else None)
+        while idle and not ready:
+            idle.pop().end()
+        for pipe in ready:
+            if pipe is client:
+                waiting.append(client.recv())
+                continue
+            number, worker = busy.pop(pipe)
+            client.send((number, made := worker.result()))
+            if isinstance(made, bytes):
+                idle.append(worker)
+            else:
+                worker.end()
+
+
+def main() -> None:
+    os.environ.setdefault("TRITON_DISABLE_LINE_INFO", "1")  # It would put our paths in the image.
+    from triton.runtime import cache
+
+    # It would hash the whole compiler, for the key of a cache that is thrown away here.
+    cache.triton_key = lambda: ""
+    with suppress(EOFError):
+        _serve(Connection(0))
 
 
 if __name__ == "__main__":
-    main(json.loads(sys.argv[1]), Path(sys.argv[2]))
+    main()

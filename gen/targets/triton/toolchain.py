@@ -2,12 +2,12 @@
 
 import json
 import os
-import subprocess
-import sys
-import tempfile
+import re
+import time
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 
 from ....ir.errors import CheckError
 from ...cache import cache_path, read_entry, write_entry
@@ -15,8 +15,8 @@ from ...progress import progress
 from ..base import Compiled
 from .architectures import Architecture
 from .versions import installed_triton
+from .workers import SCRIPT, workers_for
 
-_WORKER = Path(__file__).with_name("compile_worker.py")
 # Variables with these prefixes can change what Triton makes of the same text.
 _SETTINGS = ("TRITON_", "LLVM_", "MLIR_", "PTXAS_", "AMDGCN_", "DISABLE_")
 
@@ -27,80 +27,80 @@ class Binary:
     resources: Mapping[str, int]
 
 
+def _compiler() -> str:
+    names = sorted(name for name in os.environ if name.startswith(_SETTINGS))
+    settings = [(name, os.environ[name]) for name in names if name != "TRITON_CACHE_DIR"]
+    return repr((installed_triton(), settings, SCRIPT.read_bytes()))
+
+
+def start_compiler() -> None:
+    """Has Triton start up while the kernels are still being worked out."""
+    workers_for(_compiler())
+
+
+class Build:
+    """Kernels that compile in the background. `kernels` has each one's text under its name."""
+
+    def __init__(
+        self, kernels: Mapping[str, str], architecture: Architecture, seconds: float | None = None
+    ) -> None:
+        self._kernels = kernels
+        self._architecture = architecture
+        vendor, compiler = architecture.vendor, _compiler()
+        request = {
+            "target": [vendor.backend, architecture.triton_arch, architecture.warp_size],
+            "options": dict(vendor.compile_options),
+        }
+        deadline = None if seconds is None else time.monotonic() + seconds
+        self._entries = {
+            text: cache_path("kernels", compiler, repr(request), text) for text in kernels.values()
+        }
+        self._made: dict[str, Future[bytes | str] | bytes] = {
+            text: read_entry(entry)
+            or workers_for(compiler).submit({**request, "text": text, "deadline": deadline})
+            for text, entry in self._entries.items()
+        }
+
+    @cached_property
+    def outcomes(self) -> dict[str, Binary | CheckError]:
+        """Waits for them all. What was not done in `seconds` is an error."""
+        made: dict[str, bytes | str] = {}
+        with progress("compiling", len(self._made)) as advance:
+            for text, found in self._made.items():
+                made[text] = result = found.result() if isinstance(found, Future) else found
+                if isinstance(found, Future) and isinstance(result, bytes):
+                    write_entry(self._entries[text], result)
+                advance()
+        return {name: self._outcome(name, made[text]) for name, text in self._kernels.items()}
+
+    def _outcome(self, name: str, made: bytes | str) -> Binary | CheckError:
+        if isinstance(made, bytes):
+            resources, _, image = made.partition(b"\n")
+            return Binary(image, json.loads(resources))
+        lines = made.strip().splitlines() or ["it crashed"]
+        cause = next((line for line in lines if "error" in line.lower()), lines[-1])
+        cause = re.sub(r"[^\s\"']*kernel\.ttgir", f"{name}.ttgir", cause)
+        return CheckError(f"Triton rejects {name} for {self._architecture.name}: {cause}")
+
+    def binaries(self) -> dict[str, Binary]:
+        binaries = {}
+        for name, made in self.outcomes.items():
+            if isinstance(made, CheckError):
+                raise made
+            binaries[name] = made
+        return binaries
+
+
 def build_kernels(
     kernels: Mapping[str, str], architecture: Architecture, seconds: float | None = None
 ) -> dict[str, Binary | CheckError]:
-    """`kernels` has each one's text under its name. What is not done in `seconds` is an error."""
-    vendor = architecture.vendor
-    request = {
-        "target": [vendor.backend, architecture.triton_arch, architecture.warp_size],
-        "options": vendor.compile_options,
-    }
-    settings = sorted(item for item in os.environ.items() if item[0].startswith(_SETTINGS))
-    compiler = repr((installed_triton(), request, settings, _WORKER.read_bytes()))
-    entries = {text: cache_path("kernels", compiler, text) for text in kernels.values()}
-    built: dict[str, Binary | str] = {}
-    for text, entry in entries.items():
-        if data := read_entry(entry):
-            built[text] = _unpack(data)
-    if missing := [text for text in entries if text not in built]:
-        for text, made in zip(missing, _run(missing, request | {"seconds": seconds}), strict=True):
-            if isinstance(made, bytes):
-                write_entry(entries[text], made)
-            built[text] = _unpack(made) if isinstance(made, bytes) else made
-
-    def outcome(name: str, made: Binary | str) -> Binary | CheckError:
-        if isinstance(made, Binary):
-            return made
-        cause = made.replace("kernel.ttgir", f"{name}.ttgir")
-        return CheckError(f"Triton rejects {name} for {architecture.name}: {cause}")
-
-    return {name: outcome(name, built[text]) for name, text in kernels.items()}
+    return Build(kernels, architecture, seconds).outcomes
 
 
 def require_binaries(kernels: Mapping[str, str], architecture: Architecture) -> dict[str, Binary]:
-    binaries = {}
-    for name, made in build_kernels(kernels, architecture).items():
-        if isinstance(made, CheckError):
-            raise made
-        binaries[name] = made
-    return binaries
+    return Build(kernels, architecture).binaries()
 
 
 def compile_kernels(kernels: Mapping[str, str], architecture: Architecture) -> list[Compiled]:
     binaries, tool = require_binaries(kernels, architecture), f"Triton {installed_triton()}"
     return [Compiled(name, tool, binary.resources) for name, binary in binaries.items()]
-
-
-def _unpack(data: bytes) -> Binary:
-    resources, _, image = data.partition(b"\n")
-    return Binary(image, json.loads(resources))
-
-
-def _run(texts: list[str], request: Mapping[str, object]) -> list[bytes | str]:
-    """For each text, what the worker made of it, or why it made nothing."""
-    with tempfile.TemporaryDirectory(prefix="codegen-triton-") as temporary:
-        folders = [Path(temporary, str(number)) for number in range(len(texts))]
-        for folder, text in zip(folders, texts, strict=True):
-            folder.mkdir()
-            (folder / "kernel.ttgir").write_text(text, encoding="utf-8")
-        # -P keeps the worker's folder, whose modules have common names, off its import path.
-        command = [sys.executable, "-P", str(_WORKER), json.dumps(request), temporary]
-        with (
-            (log := Path(temporary, "log")).open("wb") as errors,
-            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors) as worker,
-            progress("compiling", len(texts)) as advance,
-        ):
-            for _ in worker.stdout or ():
-                advance()
-        return [
-            (folder / "binary").read_bytes()
-            if (folder / "binary").exists()
-            else _cause(folder / "log" if (folder / "log").exists() else log)
-            for folder in folders
-        ]
-
-
-def _cause(log: Path) -> str:
-    lines = log.read_text(errors="replace").strip().splitlines() or ["it crashed"]
-    return next((line for line in lines if "error" in line.lower()), lines[-1])
