@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ..ir.errors import ArgumentError
+from ..ir.errors import ArgumentError, CheckError
 from ..ir.graph import Graph
 from .bundle import Bundle, make_bundle
 from .fusion.profit import FusionOptions
@@ -61,6 +61,8 @@ def check(bundle: Bundle) -> list[Compiled]:
     """Compiles each kernel with the target's real tools. Raises CheckError if one is rejected."""
     require_bundle(bundle)
     manifest = bundle.manifest
+    if not manifest.kernels:
+        raise CheckError(f"{manifest.name} has no kernels to check")
     return find_target(manifest.target, manifest.arch).check(manifest, bundle.files)
 
 

@@ -2,23 +2,28 @@
 
 import hashlib
 import os
-import tempfile
 from pathlib import Path
+
+from ..ir.errors import ArgumentError
+from .atomic import replace_file
 
 
 def cache_path(kind: str, *contents: str) -> Path:
     """A path, not yet created, that belongs to these `contents` alone."""
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = Path(os.environ.get("CODEGEN_CACHE_DIR") or home / "codegen") / kind
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ArgumentError(
+            f"{folder}: {error.strerror}; set CODEGEN_CACHE_DIR to a folder that can be written"
+        ) from None
     return folder / hashlib.sha256("\0".join(contents).encode()).hexdigest()[:32]
 
 
 def write_entry(path: Path, data: bytes) -> None:
     """Whole or not at all, however many processes write it at once."""
-    with tempfile.TemporaryDirectory(dir=path.parent) as aside:
-        Path(aside, "entry").write_bytes(hashlib.sha256(data).digest() + data)
-        Path(aside, "entry").replace(path)
+    replace_file(path, hashlib.sha256(data).digest() + data)
 
 
 def read_entry(path: Path) -> bytes | None:

@@ -1,17 +1,20 @@
 """The `codegen` command. It exits with 0 if all is well, 1 if a check failed, 2 on bad input."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ..ir.errors import ArgumentError, CheckError, CodegenError, UnsupportedError
+from ..ir.errors import ArgumentError, CodegenError, UnsupportedError
 from ..ir.graph import Graph
+from ..ir.names import printable
 from . import api
+from .atomic import replace_file
 from .bundle import Bundle
 from .bundle_folder import diff_bundle, read_bundle, write_bundle
 from .fusion.profit import FusionOptions
@@ -114,10 +117,8 @@ def emit(
             graph, target, arch, fusion=fusion, tuning=tuning, triton=triton, binaries=binaries
         )
     if output is None:
-        print(
-            "\n".join(bundle.files[kernel.file] for kernel in bundle.manifest.distinct_kernels),
-            end="",
-        )
+        texts = (bundle.files[kernel.file] for kernel in bundle.manifest.distinct_kernels)
+        sys.stdout.writelines("\n".join(texts).splitlines(keepends=True))
     elif not diff:
         write_bundle(bundle, output)
         print(f"wrote {', '.join(bundle.contents)} to {output}")
@@ -142,8 +143,6 @@ def check(
         triton = "installed" if uses_triton(target) else None
         with _loaded(source) as graph:
             bundle = api.emit(graph, target, arch, fusion=fusion, tuning=tuning, triton=triton)
-    if not bundle.kernels:
-        raise CheckError(f"{source} has no kernels to check")
     for report in api.check(bundle):
         used = (f"{key.replace('_', ' ')} {value}" for key, value in report.resources.items())
         print(
@@ -175,7 +174,7 @@ def verify(
         name, result = source, verify_bundle(bundle, sizes=sizes, seed=seed, simulated=simulate)
     else:
         with _loaded(source) as graph:
-            name = graph.name
+            name = printable(graph.name)
             result = verify(
                 graph,
                 target,
@@ -190,7 +189,7 @@ def verify(
     for verdict in result.verdicts:
         outcome = "right" if verdict.is_right else "WRONG"
         errors = f"error {verdict.error:.3g}, allowed {verdict.allowed:.3g}"
-        print(f"  {verdict.output}: {outcome}; {errors}")
+        print(f"  {printable(verdict.output)}: {outcome}; {errors}")
     if not result.is_right:
         raise typer.Exit(1)
 
@@ -215,7 +214,7 @@ def explain(
     with _loaded(source) as graph:
         found = explain_graph(graph, target, arch, sizes=_sizes(size), fusion=fusion)
     if svg is not None:
-        svg.write_text(found.svg(), encoding="utf-8")
+        replace_file(svg, found.svg().encode())
     print(found.model_dump_json(indent=2) if as_json else found.text(programs=programs).rstrip())
 
 
@@ -236,7 +235,9 @@ def bench(
             graph, target, arch, _sizes(size), FusionOptions.without(without_rule or ()), tuning
         )
     print(
-        f"{graph.name} on {result.device}", *(f"{k}={v}" for k, v in result.sizes.items()), sep=", "
+        f"{printable(graph.name)} on {result.device}",
+        *(f"{k}={v}" for k, v in result.sizes.items()),
+        sep=", ",
     )
     print(f"  device time  {result.device_us:9.1f} us, with a cold cache")
     print(f"  wall time    {result.wall_us:9.1f} us a call, in a row")
@@ -259,7 +260,9 @@ def tune(
     def report(entry: Entry, took: float) -> None:
         found = entry.measured
         times = f"{found.untuned_us:.1f} us untuned, {found.tuned_us:.1f} us tuned"
-        print(f"{entry.subject}: {times}; {found.tried} tried in {took:.1f} s", flush=True)
+        print(
+            f"{printable(entry.subject)}: {times}; {found.tried} tried in {took:.1f} s", flush=True
+        )
         for cause in found.rejected:
             print(f"  rejected: {cause}")
 
@@ -323,7 +326,19 @@ def _show_warning(message: object, *_: object, **__: object) -> None:
     print(f"warning: {message}", file=sys.stderr)
 
 
+def _drop_unwritten_output() -> None:
+    """Python would try it again at exit, and print a second error."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
+
+
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The terminal may lack a name's letters; and a full disk must show before the exit.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         with warnings.catch_warnings(action="always", category=TuningWarning):
             warnings.showwarning = _show_warning
@@ -332,5 +347,6 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
     except (OSError, MemoryError) as error:
-        print(f"error: {error or 'out of memory'}", file=sys.stderr)
+        print(f"error: {str(error) or 'out of memory'}", file=sys.stderr)
+        _drop_unwritten_output()
         sys.exit(2)

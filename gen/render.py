@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from .. import templates
-from ..ir.names import comment
+from ..ir.names import comment, printable
 
 
 @cache
@@ -20,6 +20,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["comment"] = comment
+    environment.filters["printable"] = printable
     environment.filters["repr"] = repr
     return environment
 

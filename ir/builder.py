@@ -12,7 +12,7 @@ from .dtypes import DType, Scalar
 from .errors import GraphError
 from .expr import Expr
 from .graph import Graph, Node
-from .names import Namer
+from .names import Namer, check_name
 from .ops import ALIASES, OPS, attribute_names, make_op, op_class
 from .ops.base import Op, to_scalar
 from .ops.pointwise import Pointwise
@@ -142,7 +142,7 @@ class Builder:
     """Every op is a method: `builder.rms_norm(x, w, eps=1e-6, name="y")`."""
 
     def __init__(self, name: str = "graph") -> None:
-        self.name = name
+        self.name = check_name(name)
         self.inputs: dict[str, TensorType] = {}
         self.nodes: dict[str, Node] = {}
         self._namer = Namer()
@@ -216,9 +216,7 @@ class Builder:
         return graph
 
     def _claim(self, name: str) -> str:
-        if not isinstance(name, str) or not name or not name.isprintable():
-            raise GraphError("a name must be a string of printable characters")
-        if name in self.inputs or name in self.nodes:
+        if check_name(name) in self.inputs or name in self.nodes:
             raise GraphError("this name is already taken")
         self._namer.reserve(name)
         return name

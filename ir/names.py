@@ -4,6 +4,8 @@ import keyword
 import re
 from collections.abc import Iterable
 
+from .errors import GraphError
+
 _CPP_WORDS = """alignas alignof and_eq asm auto bitand bitor bool case catch char compl concept
 const const_cast consteval constexpr constinit co_await co_return co_yield char8_t char16_t char32_t
 decltype default delete do double dynamic_cast enum explicit export extern false float friend goto
@@ -11,7 +13,8 @@ half inline int linux long main mutable namespace new noexcept not_eq nullptr op
 protected public register reinterpret_cast requires short signed sizeof static static_assert
 static_cast std struct switch template this thread_local throw true typedef typeid typename typeof
 union unix unsigned using virtual void volatile wchar_t xor xor_eq errno stdin stdout stderr"""
-_RESERVED = frozenset([*keyword.kwlist, *_CPP_WORDS.split(), "min", "max"])
+_NAMESPACES = ("at", "at_npu", "c10", "c10_npu")  # A graph's own namespace would hide these.
+_RESERVED = frozenset([*keyword.kwlist, *_CPP_WORDS.split(), *_NAMESPACES, "min", "max"])
 _LONGEST = 48
 
 
@@ -45,6 +48,18 @@ class Namer:
             name = f"{stem}_{self._suffixes[stem]}"
         self._taken.add(name)
         return name
+
+
+def check_name(name: object) -> str:
+    """A name is any text. Half of a surrogate pair is not text: no file can hold it."""
+    if not isinstance(name, str) or not name or re.search("[\ud800-\udfff]", name):
+        raise GraphError(f"a name must be text, and not empty: {name!r:.60}")
+    return name
+
+
+def printable(text: str) -> str:
+    """`text` on one line, with escapes for what would not show or would steer a terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def comment(text: str) -> str:

@@ -18,6 +18,7 @@ MAX_RANK = 12
 MAX_ELEMENTS = 2**48
 MAX_SIZE_PARTS = 256
 _MAX_SIZE_TEXT = 1000
+_WORD = re.compile(r"[^\s()*/%+,-]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,18 +91,29 @@ def parse_size(size: object) -> Expr:
     if size.strip().isidentifier():  # Python's keywords are names too.
         return Expr.of(size.strip())
 
+    # Python's parser sees stand-ins, since it refuses keywords and makes like letters the same.
+    names: dict[str, str] = {}
+
+    def stand_in(word: re.Match[str]) -> str:
+        if word[0].isidentifier():
+            names[key := f"_{len(names)}"] = word[0]
+            return key
+        if not re.fullmatch(r"0|0x[0-9a-f_]+|[1-9][0-9_]*", word[0], re.IGNORECASE):
+            raise problem  # Such as the end of 1,000.
+        return word[0]
+
     def read(node: ast.expr) -> Expr:
         return bounded(combine(node))
 
     def combine(node: ast.expr) -> Expr:
         match node:
-            case ast.Constant(value=int(value)) if not isinstance(value, bool):
+            case ast.Constant(value=int(value)):
                 return Expr.of(value)
             case ast.Name(id=name):
-                return Expr.of(name)
+                return Expr.of(names[name])
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -read(operand)
-            case ast.Call(func=ast.Name(id="min"), args=[left, right], keywords=[]):
+            case ast.Call(func=ast.Name(id=name), args=[left, right]) if names[name] == "min":
                 return read(left).min(read(right))
             case ast.BinOp(left=left, op=ast.Add(), right=right):
                 return read(left) + read(right)
@@ -117,7 +129,7 @@ def parse_size(size: object) -> Expr:
         raise problem
 
     try:
-        return read(ast.parse(size.strip(), mode="eval").body)
+        return read(ast.parse(_WORD.sub(stand_in, size.strip()), mode="eval").body)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise problem from None
 

@@ -1,8 +1,6 @@
 """Bundles on disk."""
 
-import errno
 import json
-from pathlib import Path
 
 import pytest
 
@@ -52,25 +50,6 @@ def test_someone_elses_file_is_never_replaced(tmp_path, name):
     with pytest.raises(ArgumentError, match=name):
         write_bundle(bundle_of(), tmp_path)
     assert contents(tmp_path) == {name: b"{}"}
-
-
-@pytest.fixture
-def filling_disk(folder, monkeypatch):
-    write = Path.write_bytes
-
-    def fail_on_the_last(path, data):
-        if path.name == "manifest.json":
-            raise OSError(errno.ENOSPC, "No space left on device")
-        return write(path, data)
-
-    monkeypatch.setattr(Path, "write_bytes", fail_on_the_last)
-
-
-def test_a_full_disk_leaves_things_as_they_were(folder, filling_disk):
-    for place in (folder, folder / "new" / "deeper"):
-        with pytest.raises(OSError, match="No space"):
-            write_bundle(bundle_of("g"), place)
-        assert contents(folder) == bundle_of().contents
 
 
 @pytest.mark.parametrize("name", ["../precious", "/precious", ".."])

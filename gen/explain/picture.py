@@ -6,6 +6,7 @@ import colorsys
 from dataclasses import dataclass
 from itertools import pairwise
 
+from ...ir.names import printable
 from ..render import render
 from .layout import Point, lay_out
 from .model import Explanation, NodeReport
@@ -56,7 +57,7 @@ def _colour(kernel: int) -> _Colour:
 
 def _label(text: str) -> str:
     """A long name keeps its end, which is where names in a model differ."""
-    text = "".join(letter if letter.isprintable() else "?" for letter in text)
+    text = printable(text)
     return text if len(text) <= _LONGEST_LABEL else "…" + text[1 - _LONGEST_LABEL :]
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from ...ir.errors import ArgumentError, GraphError, MissingToolError
 from ...ir.graph import Graph
+from ...ir.names import printable
 from ..atomic import replace_file
-from .document import LineError, read_json, read_yaml
+from .document import LineError, read_json, read_yaml, unseen_cause
 from .reader import read_graph
 from .writer import to_json, to_yaml
 
@@ -32,6 +33,7 @@ def load(path: str | os.PathLike[str]) -> Graph:
     stem, colon, name = os.fspath(path).rpartition(":")
     is_script = bool(colon) and stem.endswith(".py")
     file = Path(stem if is_script else path)
+    text = ""
     try:
         if file.is_dir():
             raise GraphError(f"{file}: is a directory, not a graph file")
@@ -51,12 +53,12 @@ def load(path: str | os.PathLike[str]) -> Graph:
         read, _ = _FORMATS[file.suffix.lower()]
         text = _read_text(file)
         with collector_paused():
-            return read_graph(read(text) if text.strip() else None, file.stem)
+            return read_graph(read(text) if text.strip() else None, printable(file.stem))
     except OSError as error:
         raise GraphError(f"{file}: {error.strerror}") from None
     except LineError as error:
-        cause = re.sub(r"(\S{100})\S+", r"\1...", str(error))  # It may quote a huge word.
-        raise GraphError(f"{file}:{error.line}: {cause}") from None
+        cause = printable(re.sub(r"(\S{100})\S+", r"\1...", str(error)))  # It quotes the file.
+        raise GraphError(f"{file}:{error.line}: {cause}{unseen_cause(text)}") from None
 
 
 def save(graph: Graph, path: str | os.PathLike[str]) -> None:

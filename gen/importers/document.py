@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,11 @@ _CORE_TAGS = {
     f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool", "null", "seq", "map")
 }
 _JSON_TOKEN = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"|[][{}\n]|[^][{}\s,:"]+')
+# What web pages, word processors and input methods put in place of ASCII's spaces and punctuation.
+_LOOK_ALIKE = re.compile(
+    "#.*|([\xa0\u2000-\u2015\u2018-\u201f\u2212\u3000\u3001\u3010\u3011\ufeff\uff01-\uff5e])"
+)
+_LFS_POINTER = "version https://git-lfs"
 
 
 class Bare(str):
@@ -157,9 +163,7 @@ def read_json(text: str) -> Any:
     try:
         json.loads(text, parse_int=len, parse_float=len, object_pairs_hook=len)
     except json.JSONDecodeError as error:
-        raise LineError(
-            error.lineno, f"not valid JSON: {error.msg}, column {error.colno}"
-        ) from None
+        raise _json_error(error) from None
     except RecursionError:
         pass  # The tree finds the line where the nesting goes too deep.
     tree, line = _Tree(), 1
@@ -176,6 +180,18 @@ def read_json(text: str) -> Any:
         else:
             tree.scalar(Typed(token), line)
     return tree.root()
+
+
+def _json_error(error: json.JSONDecodeError) -> LineError:
+    cause = f"not valid JSON: {error.msg}, column {error.colno}"
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if not after:
+        cause += "; the file is cut short"
+    elif before.endswith(",") and after[0] in "]}":
+        cause += "; JSON allows no comma after the last item"
+    elif after[0] in "/#":
+        cause += "; JSON has no comments, but YAML does"
+    return LineError(error.lineno, cause)
 
 
 def read_yaml(text: str) -> Any:
@@ -220,6 +236,18 @@ def _syntax_error(error: Any, text: str) -> LineError:
     elif error.context_mark and error.context_mark.line != mark.line:
         cause += f" ({error.context} from line {error.context_mark.line + 1})"
     return LineError(mark.line + 1, cause)
+
+
+def unseen_cause(text: str) -> str:
+    """For the message of a file that failed: what an editor would not show to be wrong with it."""
+    if text.startswith(_LFS_POINTER):
+        return "; it is a Git LFS pointer, so run `git lfs pull`"
+    if "\0" in text[:2]:
+        return "; it looks like UTF-16, so save it as UTF-8"
+    if found := next((match for match in _LOOK_ALIKE.finditer(text) if match[1]), None):
+        line, name = text.count("\n", 0, found.start()) + 1, unicodedata.name(found[1]).lower()
+        return f" (line {line} has U+{ord(found[1]):04X}, {name}, which is not ASCII)"
+    return ""
 
 
 def _word_start(source: str, column: int) -> int:

@@ -14,6 +14,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from ...ir.errors import CodegenError, GraphError, UnsupportedError
 from ...ir.expr import Expr
 from ...ir.graph import Graph
+from ...ir.names import printable
 from ...ir.types import TensorType
 from .fx import WRITES_STATE, from_fx, type_of
 from .pytorch import trace
@@ -34,7 +35,7 @@ def load_exported(path: Path) -> Graph:
     finally:
         log.disabled = was_disabled
     try:
-        return from_exported(program, path.stem)
+        return from_exported(program, printable(path.stem))
     except CodegenError as error:
         raise type(error)(f"{path}: {error}") from error
 

@@ -10,6 +10,7 @@ from ...ir.builder import Builder, Value, node_error
 from ...ir.dtypes import Scalar
 from ...ir.errors import GraphError
 from ...ir.graph import Graph
+from ...ir.names import check_name
 from ...ir.ops import make_op, suggestion
 from ...ir.ops.base import Op, parse_number
 from .document import Bare, Fields, Items, LineError, Typed
@@ -64,9 +65,10 @@ def _name(value: Any, line: int, role: str) -> str:
         raise LineError(line, f"{role} must be one word or string, not a list or a mapping")
     if not value or (isinstance(value, Typed) and value == "null"):
         raise LineError(line, f"{role} is empty")
-    if not value.isprintable():
-        raise LineError(line, f"{role}, {value!r:.60}, has a character that cannot be printed")
-    return str(value)
+    try:
+        return check_name(str(value))
+    except GraphError as error:
+        raise LineError(line, str(error)) from None
 
 
 def _listed(value: Any) -> list[Any]:

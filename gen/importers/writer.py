@@ -11,11 +11,13 @@ from typing import Any
 
 from ...ir.dtypes import Scalar
 from ...ir.graph import Graph, Node
+from ...ir.names import printable
 from ...ir.ops.base import parse_number
 from .reader import VERSION
 
 # Words that some YAML reader would not take for a string.
 _SPECIAL = frozenset({"yes", "no", "on", "off", "true", "false", "null"})
+_LONGEST_KEY = 1024  # That YAML reads with no `?` before it.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ def _flow(value: Any, *, yaml: bool) -> str:
         return re.sub(r"^(-?\d)e", r"\1.0e", repr(value))  # YAML 1.1 wants the point.
     if yaml and isinstance(value, str) and _is_plain(value):
         return value
-    return json.dumps(value, ensure_ascii=False)
+    text = json.dumps(value, ensure_ascii=False)
+    return printable(text) if yaml and not text.isprintable() else text  # YAML has those escapes.
 
 
 def _is_plain(text: str) -> bool:
@@ -59,7 +62,9 @@ def _is_plain(text: str) -> bool:
 
 def to_yaml(graph: Graph) -> str:
     lines = [f"version: {VERSION}", f"name: {_flow(graph.name, yaml=True)}", "inputs:"]
-    lines += [f"  {_flow(name, yaml=True)}: {kind}" for name, kind in graph.inputs.items()]
+    for name, kind in graph.inputs.items():
+        key = _flow(name, yaml=True)
+        lines.append(f"  {key}: {kind}" if len(key) < _LONGEST_KEY else f"  ? {key}\n  : {kind}")
     lines.append("nodes:")
     lines += [f"  - {_flow(_fields(node, graph.types), yaml=True)}" for node in graph.nodes]
     return "\n".join([*lines, f"outputs: {_flow(graph.outputs, yaml=True)}\n"])

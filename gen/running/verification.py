@@ -91,7 +91,8 @@ def verify_bundle(
 
 def _run_launcher(bundle: Bundle, inputs: Sequence[Array]) -> list[Array]:
     try:
-        api.check(bundle)  # Bad text could abort this process, if the launcher met it first.
+        if bundle.kernels:  # Bad text could abort this process, if the launcher met it first.
+            api.check(bundle)
     except MissingToolError:
         if not bundle.manifest.binaries:
             raise

@@ -55,7 +55,9 @@ def suggestion(word: str, choices: list[str]) -> str:
     # Comparing is slow, so of a great many choices only those that start most alike are tried.
     at = bisect(choices := sorted(choices), word)
     lowered = {choice.lower()[:80]: choice for choice in choices[max(at - 1000, 0) : at + 1000]}
-    close = difflib.get_close_matches(word.lower()[:80], lowered, 1)
+    close = difflib.get_close_matches(word := word.lower()[:80], lowered, 2)
+    if len({difflib.SequenceMatcher(None, choice, word).ratio() for choice in close}) == 1:
+        close.sort(key=lambda choice: choice[:1] != word[:1])  # The first letter is seldom wrong.
     return f"; did you mean {lowered[close[0]]!r}?" if close else ""
 
 
@@ -63,7 +65,8 @@ def op_class(name: str) -> type[Op]:
     try:
         return OPS[ALIASES.get(name, name)]
     except KeyError:
-        raise GraphError(f"unknown op {name!r}{suggestion(name, [*OPS, *ALIASES])}") from None
+        bare = name.rpartition(".")[2].lower().removeprefix("reduce")  # Of torch.add or ReduceSum.
+        raise GraphError(f"unknown op {name!r}{suggestion(bare, [*OPS, *ALIASES])}") from None
 
 
 def attribute_names(kind: type[Op]) -> list[str]:

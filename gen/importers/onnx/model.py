@@ -15,7 +15,7 @@ from ....ir.builder import Value
 from ....ir.errors import ArgumentError, GraphError, UnsupportedError
 from ....ir.expr import Expr
 from ....ir.graph import Graph
-from ....ir.names import Namer
+from ....ir.names import Namer, printable
 from ....ir.types import TensorType, parse_size
 from .files import DAMAGED, dtype_of
 from .folding import FoldingBuilder
@@ -39,7 +39,9 @@ def translate_model(
         )
     stored = {tensor.name for tensor in graph.initializer}
     names = [*declared, *stored, *(name for node in graph.node for name in node.output)]
-    builder = FoldingBuilder(label(file.stem if file else graph.name), map(label, names))
+    if len(labels := set(map(label, names))) < len(set(names)):
+        raise GraphError(f"{DAMAGED}: a name is not UTF-8, and would read as another")
+    builder = FoldingBuilder(printable(file.stem) if file else label(graph.name), labels)
     translator = Translator(builder, model, file)
     scope = Scope(opsets_of(model))
 

@@ -23,6 +23,7 @@ from onnx import (
 
 from ....ir.builder import Value
 from ....ir.errors import GraphError, UnsupportedError
+from ....ir.names import printable
 from .files import dtype_of, tensor_bytes
 from .folding import FoldingBuilder
 from .rule import RULES, Call
@@ -49,8 +50,7 @@ class _Incomplete(Exception):
 
 def label(name: str | bytes) -> str:
     """Protocol buffers give bytes for a string that is not UTF-8."""
-    text = name.decode(errors="replace") if isinstance(name, bytes) else name
-    return text if text.isprintable() and text else ascii(text)
+    return (name.decode(errors="backslashreplace") if isinstance(name, bytes) else name) or "''"
 
 
 def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
@@ -153,7 +153,7 @@ class Translator:
             if len(scope.callers) > MAX_NESTING or self._steps > MAX_STEPS:
                 raise GraphError("functions and loops nest too deeply, or expand too far")
             first = next(filter(None, node.output))
-            subject = f"node {label(node.name or first)!r} ({label(node.op_type)})"
+            subject = f"node {label(node.name or first)!r} ({printable(label(node.op_type))})"
             builder.stem = scope.prefix + label(first)
             inner = replace(scope, prefix=f"{builder.stem}/", callers=(*scope.callers, subject))
             count = len(builder.nodes)

@@ -10,7 +10,7 @@ from pathlib import Path
 from ....ir.errors import CheckError
 from ..base import Compiled
 from .hardware import BLOCK_BYTES, NPU_ARCH, Memory, Route, as_resources, round_up
-from .model_build import build_library, find_kernels
+from .model_build import build_library, code_of, find_kernels
 
 _DECLARATION = re.compile(r"\bT(?:Que|QueBind|Buf)<\s*TPosition::(\w+)[^>]*>\s*(\w+)")
 _INIT_BUFFER = re.compile(r"\.InitBuffer\(\s*(\w+),\s*(?:(\d+),\s*)?(\d+)\)")
@@ -22,7 +22,7 @@ def check_kernel(name: str, file: str, text: str) -> list[Compiled]:
         raise CheckError(f"{file} does not define the kernel {name}")
     build_library({file: text})
     reserved = Counter[Memory]()
-    for stretch in re.split(r"\bTPipe\s+\w+;", text):
+    for stretch in re.split(r"\bTPipe\s+\w+;", code_of(text)):
         reserved |= _reserved(stretch)
     for memory, nbytes in reserved.items():
         if nbytes > memory.nbytes:

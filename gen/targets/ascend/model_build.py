@@ -39,9 +39,14 @@ _KERNEL_DEFINITION = re.compile(
 _CUBE_MARK = re.compile(r"\b(__cube__|KERNEL_TYPE_AIC_ONLY)\b")
 
 
+def code_of(source: str) -> str:
+    """Without its comments and strings, which may hold any name."""
+    return _COMMENT_OR_STRING.sub(" ", source)
+
+
 def find_kernels(source: str) -> dict[str, Core]:
     """The `__global__` functions that `source` defines, templates aside, and where each runs."""
-    code = _COMMENT_OR_STRING.sub(" ", source)
+    code = code_of(source)
     found = list(_KERNEL_DEFINITION.finditer(code))
     ends = [*(definition.start() for definition in found[1:]), len(code)]
     return {
@@ -119,5 +124,5 @@ def _compile(files: Mapping[str, str], arguments: Sequence[str], product: Path) 
         command = ["g++", *arguments, "-o", str(built)]
         result = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
         if result.returncode:
-            raise CheckError(f"g++ rejected the source:\n{result.stderr.strip()}")
+            raise CheckError(f"g++ rejected the source:\n{result.stderr.strip() or 'it crashed'}")
         built.replace(product)

@@ -16,9 +16,9 @@ from .shapes import memref_of
 HOST_FILE = "host.mlir"
 
 
-def entry_name(plan: Plan) -> str:
+def entry_name(graph: str) -> str:
     """The graph's name alone could be that of a C function, such as `exp`."""
-    return f"run_{plan.name}"
+    return f"run_{graph}"
 
 
 def entry_buffers(plan: Plan) -> tuple[Buffer, ...]:
@@ -37,7 +37,7 @@ def print_host(plan: Plan, kernels: Sequence[Function]) -> str:
         )
         writer.body += (Dealloc(memref_of(b)) for b in scratch if users[b][-1] is kernel)
     memrefs = tuple(map(memref_of, entry_buffers(plan)))
-    entry = Function(entry_name(plan), memrefs, (), tuple(writer.body))
+    entry = Function(entry_name(plan.name), memrefs, (), tuple(writer.body))
     heading = [
         f"Runs the kernels of {plan.name} in order. The caller allocates the outputs.",
         *(f"  input {buffer.name}: {buffer.type}" for buffer in plan.inputs),

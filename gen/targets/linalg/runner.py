@@ -44,7 +44,7 @@ class Runner:
             offset, *sizes = range(slots, slots + count)
             views.append({"type": memref_type(memref_of(buffer)), "offset": offset, "sizes": sizes})
             slots += count
-        entry = entry_name(self._plan)
+        entry = entry_name(self._plan.name)
         return render("linalg/driver.mlir.j2", entry=entry, views=views, slots=slots)
 
     def __call__(self, arrays: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from ....ir.errors import CheckError
 from ....ir.kernel import Kernel, Section
 from ....ir.plan import Plan
 from ...schedule.machine import Machine
 from ..base import Compiled, KernelSource, Simulator, Sources
 from .arithmetic import NATIVE_OPS
 from .generics import to_generics
-from .host import HOST_FILE, print_host
+from .host import HOST_FILE, entry_name, print_host
 from .loops import to_loops
 from .marking import mark_reductions
 from .operator_types import classify
@@ -85,9 +86,13 @@ class MlirTarget:
     def check(self, manifest: Manifest, files: Mapping[str, str]) -> list[Compiled]:
         from .toolchain import optimise, tool_version
 
-        for file in manifest.files:
-            if file.endswith(".mlir"):
-                optimise(file, files[file])
+        defined = {k.file: k.name for k in manifest.kernels} | {
+            HOST_FILE: entry_name(manifest.name)
+        }
+        for file, function in defined.items():
+            parsed = optimise(file, files.get(file, ""))  # An empty file is a valid module.
+            if f"func.func @{function}(" not in parsed:
+                raise CheckError(f"{file} does not define the function {function}")
         tool = tool_version()
         return [Compiled(kernel.name, tool, {}) for kernel in manifest.distinct_kernels]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ....ir.errors import CheckError, MissingToolError
+from ...atomic import replace_file
 from ...cache import cache_path
 
 _VERSIONS = (22, 23, 24, 25)
@@ -76,8 +76,5 @@ def lower_to_llvm(name: str, text: str) -> Path:
     tool = Path(find_tool("mlir-opt")).resolve()
     path = cache_path("mlir", text, str(tool), str(tool.stat().st_mtime_ns), *LOWERING)
     if not path.exists():
-        lowered = optimise(name, text, *LOWERING)
-        draft = path.with_suffix(f".{os.urandom(8).hex()}")
-        draft.write_text(lowered, encoding="utf-8")
-        draft.replace(path)
+        replace_file(path, optimise(name, text, *LOWERING).encode())
     return path

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ....ir.errors import ArgumentError, MissingToolError
+from ....ir.errors import ArgumentError, CheckError, MissingToolError
 from ....ir.expr import Expr
 from ....ir.kernel import Kernel, Section
 from ....ir.plan import Plan
@@ -131,6 +131,9 @@ class TritonTarget:
                 f"{installed} is installed; emit them again with --triton {installed}"
             )
         kernels = {kernel.name: files[kernel.file] for kernel in manifest.kernels}
+        for kernel in manifest.distinct_kernels:  # The launcher finds each by its name.
+            if f"@{kernel.name}(" not in kernels[kernel.name]:
+                raise CheckError(f"{kernel.file} does not define the kernel {kernel.name}")
         return compile_kernels(kernels, self.architecture)
 
     def simulator(self, plan: Plan, sources: Sources | None = None) -> Simulator:

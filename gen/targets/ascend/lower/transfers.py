@@ -22,7 +22,7 @@ def load(space: Workspace, op: k.Load) -> Value:
     stored, element = window.memory.element, ON_CHIP[op.result.dtype]
     # Only the tile needs the buffer's name here, so it can do without its number.
     table = op.access.buffer.name
-    wish = table if re.fullmatch(rf"{table}_\d+", op.result.name) else op.result.name
+    wish = table if re.fullmatch(rf"{re.escape(table)}_\d+", op.result.name) else op.result.name
     name = wish + "_bytes" * (stored is not element)
     steps = {axis: stride.constant or 0 for axis, stride in window.strides.items()}
     usable = [axis for axis in reversed(steps) if 0 < steps[axis] <= _LONGEST_STEP]
