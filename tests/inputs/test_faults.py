@@ -99,7 +99,7 @@ def test_a_mishap_at_any_step_leaves_one_whole_bundle(mishap, has_old, bundles, 
         (folder := tmp_path / str(step)).mkdir()
         for name, content in before.items():
             (folder / name).write_bytes(content)
-        code = in_a_child(at_step(step, mishap), lambda: codegen.write_bundle(new, folder))  # noqa: B023
+        code = in_a_child(at_step(step, mishap), lambda: codegen.write_bundle(new, folder))
         assert readable(folder) in (before, after)
         seen.add((code, readable(folder) == after))
         codegen.write_bundle(old, folder)  # It also clears what was left.
@@ -220,7 +220,9 @@ def crashing(name, tmp_path, monkeypatch):
     """Puts first on the PATH a tool that writes the start of its result, and dies."""
     (tool := tmp_path / "bin" / name).parent.mkdir(exist_ok=True)
     tool.write_text(
-        '#!/bin/sh\nwhile [ $# -gt 1 ]; do [ "$1" = -o ] && echo half > "$2"; shift; done\necho half\nkill -KILL $$\n'
+        "#!/bin/sh\n"
+        'while [ $# -gt 1 ]; do [ "$1" = -o ] && echo half > "$2"; shift; done\n'
+        "echo half; kill -KILL $$\n"
     )
     tool.chmod(0o755)
     monkeypatch.setenv("PATH", str(tool.parent), prepend=":")

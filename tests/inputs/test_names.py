@@ -99,11 +99,16 @@ def test_hostile_names(target, tmp_path):
 
 @pytest.mark.parametrize("target", ["nvidia", "ascend", "linalg", "affine"])
 def test_the_back_ends_own_words(target, tmp_path):
-    code = "\n".join(text for file, text in plain_files(target).items() if "json" not in file)
+    code = "\n".join(
+        text
+        for file, text in plain_files(target).items()
+        if file.endswith((".cpp", ".mlir")) and "torch" not in file
+    )
     if target == "nvidia":  # Triton's values all start with %, and one namer hands them out.
         words = sorted({name for _, name in globals_read(plain_files(target)["launcher.py"])})
     else:
-        words = sorted(set(re.findall(r"\b[a-z]\w*", re.sub(r'//.*|".*"', "", code))))
+        code = re.sub(r'//.*|".*"|(?<!%)\b\w*[A-Z]\w*', "", code)  # Names are put in lower case.
+        words = sorted(set(re.findall(r"\b[a-z]\w*", code)))
     assert len(words) > 30
     graph = graph_called("at", inputs=words[::3], nodes=words[1::3], sizes=words[2::3])
     assert_builds_and_is_right(graph, target, tmp_path)

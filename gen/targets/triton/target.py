@@ -131,10 +131,11 @@ class TritonTarget:
                 f"{installed} is installed; emit them again with --triton {installed}"
             )
         kernels = {kernel.name: files[kernel.file] for kernel in manifest.kernels}
+        compiled = compile_kernels(kernels, self.architecture)
         for kernel in manifest.distinct_kernels:  # The launcher finds each by its name.
             if f"@{kernel.name}(" not in kernels[kernel.name]:
                 raise CheckError(f"{kernel.file} does not define the kernel {kernel.name}")
-        return compile_kernels(kernels, self.architecture)
+        return compiled
 
     def simulator(self, plan: Plan, sources: Sources | None = None) -> Simulator:
         from .emulator import Descriptor, Memory, run
