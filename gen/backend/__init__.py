@@ -10,6 +10,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
+from .attention import densify_masks
 from .compiler import compile_graph
 from .decompositions import backend_decompositions
 from .options import read_options
@@ -32,4 +33,5 @@ def torch_backend(
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )
+    densify_masks(module)
     return backend(module, example_inputs)

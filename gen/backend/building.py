@@ -10,7 +10,7 @@ import torch
 
 from ...ir.errors import CodegenError
 from ...ir.graph import Graph
-from ..bundle import Bundle, KernelInfo, make_bundle
+from ..bundle import KernelInfo, make_bundle
 from ..pipeline import lower
 from ..running.device import Launcher, require_gpu, start_launcher
 from ..running.simulation import Simulation

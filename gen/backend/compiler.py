@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from ...ir.errors import ArgumentError, CodegenError
 from ..importers.fx import label
 from .building import Workshop
-from .constants import fold_numbers
+from .constants import fold_numbers, fold_positions
 from .cuda_graphs import Replayer, obstacle
 from .host import host_program
 from .nodes import Support, aliases, is_number, is_piece, results_of, tensors_of
@@ -35,6 +35,7 @@ def compile_graph(
     graph.output(graph.graph_copy(module.graph, {}))
     with _disable_current_modes():
         fold_numbers(module, graph)
+        fold_positions(graph)
     write_in_place(graph)
     device = _device(graph, options)
     floating, ours, refused = _sort_nodes(graph, device)

@@ -1,15 +1,20 @@
-"""Turns stored numbers into fills, which cost a kernel nothing and need no copy to the GPU."""
+"""Turns values that are known while compiling into fills and counts, which kernels get free."""
 
 from __future__ import annotations
 
 import operator
+from contextlib import suppress
+from typing import Any
 
 import torch
 from torch import fx
 
-from .nodes import example, tensors_of
+from ..importers.fx import label, writes
+from .nodes import aliases, example, tensors_of
+from .strides import is_dense, memory_order
 
 _aten = torch.ops.aten
+_MOST_ELEMENTS = 1 << 20
 
 
 def fold_numbers(module: fx.GraphModule, graph: fx.Graph) -> None:
@@ -28,3 +33,65 @@ def fold_numbers(module: fx.GraphModule, graph: fx.Graph) -> None:
         node.kwargs = {"dtype": example(node).dtype, "device": example(node).device}
         if not source.users:
             graph.erase_node(source)
+
+
+def fold_positions(graph: fx.Graph) -> None:
+    """Works out the integers and masks that depend on no input, and restates the plain ones.
+
+    Models derive their masks from positions, by detours that would hide a causal mask's form.
+    """
+    known: dict[fx.Node, torch.Tensor] = {}
+    for node in graph.nodes:
+        if _is_foldable(node) and all(arg in known for arg in node.all_input_nodes):
+            args, kwargs = fx.node.map_arg((node.args, node.kwargs), known.__getitem__)
+            on_cpu: dict[str, Any] = {"device": "cpu"} if "device" in kwargs else {}
+            with suppress(RuntimeError, IndexError):  # Such an op is left to fail when it runs.
+                known[node] = node.target(*args, **{**kwargs, **on_cpu})
+    for node, value in known.items():
+        if node.all_input_nodes and not aliases(node) and is_dense(example(node)):
+            _restate(node, value.permute(memory_order(example(node))))
+    for node in reversed(known):
+        if not node.users:
+            graph.erase_node(node)
+
+
+def _restate(node: fx.Node, stored: torch.Tensor) -> None:
+    """As a fill or a repeated count, if it is one. A view then gives it the strides that it had."""
+    like, graph, core = example(node), node.graph, stored
+    for dim in range(core.dim()):
+        if bool((core == (first := core.narrow(dim, 0, 1))).all()):
+            core = first
+
+    def call(op: Any, *args: Any, **kwargs: Any) -> fx.Node:
+        with graph.inserting_before(node), like.fake_mode:
+            made = graph.call_function(op, args, kwargs)
+            made.meta["val"] = op(*fx.node.map_arg(args, example), **kwargs)
+        return made
+
+    where = {"dtype": like.dtype, "device": like.device}
+    if (count := core.numel()) == 1:
+        made = call(_aten.full.default, list(stored.shape), core.item(), **where)
+    elif like.dtype is torch.int64 and torch.equal(core.flatten(), torch.arange(count)):
+        made = call(_aten.view.default, call(_aten.arange.default, count, **where), [*core.shape])
+        made = call(_aten.expand.default, made, list(stored.shape))
+        made = call(_aten.clone.default, made, memory_format=torch.contiguous_format)
+    else:
+        return
+    order = memory_order(like)
+    node.target, node.kwargs = _aten.permute.default, {}
+    node.args = made, [order.index(dim) for dim in range(like.dim())]
+
+
+def _is_foldable(node: fx.Node) -> bool:
+    """Floats are not, since the CPU may round them otherwise than the GPU."""
+    like = example(node)
+    return (
+        node.op == "call_function"
+        and isinstance(like, torch.Tensor)
+        and not (like.is_floating_point() or like.is_complex())
+        and all(isinstance(size, int) for size in like.shape)
+        and 0 < like.numel() <= _MOST_ELEMENTS
+        and label(node).startswith("aten.")
+        and torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ())
+        and not (writes(node) or "empty" in label(node))
+    )

@@ -1,4 +1,4 @@
-"""Races each distinct matrix product and attention against the vendor's library."""
+"""Races the matrix products and attention that may be slow against the vendor's library."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from .regions import Dataflow, Region
 from .strides import hint
 
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv", "_int_mm"})
+_MEASURED = ("sm_90",)  # Where our products have been timed beside the library's.
 _FLUSH_BYTES = 128 << 20
 _REPLAYS = 9
 _LAUNCH_US = 1.5  # What a kernel of the library loses by not overlapping its neighbours' ends.
@@ -39,7 +40,8 @@ def slower_products(
     """Those to leave to the library, each with the reason."""
     kinds: dict[str, list[fx.Node]] = {}
     for node in filter(is_product, ours):
-        kinds.setdefault(signature(node), []).append(node)
+        if workshop.target.arch not in _MEASURED or not _is_known_fast(node):
+            kinds.setdefault(signature(node), []).append(node)
     regions = {key: region for key, nodes in kinds.items() if (region := flow.region(nodes[:1]))}
     for region in regions.values():
         with suppress(CodegenError):
@@ -58,6 +60,22 @@ def slower_products(
             if own > theirs + _LAUNCH_US + saved:
                 slower[node] = reason
     return slower
+
+
+def _is_known_fast(node: fx.Node) -> bool:
+    """Racing costs seconds. A 16-bit product that TMA can feed is level with the library.
+
+    So is attention under a mask, which alone would have to be read, and in place often need not.
+    """
+    factors = list(map(example, _factors(node)))
+    is_masked = sum(isinstance(arg, fx.Node) for arg in node.args) == 4
+    width = hint(factors[0].shape[-1])
+    return (op_name(node) in ("mm", "addmm") or (is_masked and width in (32, 64, 128))) and all(
+        factor.dtype in (torch.float16, torch.bfloat16)
+        and sorted(hint(step) % 8 for step in factor.stride()[-2:]) == [0, 1]
+        and hint(factor.storage_offset()) % 8 == 0
+        for factor in factors
+    )
 
 
 def _factors(node: fx.Node) -> list[fx.Node]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from enum import IntEnum
 
+from ...ir.dtypes import DType
 from ...ir.expr import Expr
 from ...ir.graph import Graph, Node
 from ...ir.ops.base import Op
@@ -39,6 +40,13 @@ def op_class(node: Node) -> OpClass:
     return OpClass.OPAQUE
 
 
+def _is_cheap(node: Node) -> bool:
+    """A comparison, a choice, or a sum of integers."""
+    is_sum = node.op.op in ("add", "sub", "abs") and node.type.dtype.is_integer
+    is_test = isinstance(node.op, Pointwise) and node.type.dtype is DType.BOOL
+    return is_sum or is_test or node.op.op == "where"
+
+
 def products_in_a_row(nodes: Iterable[Node]) -> int:
     """The most matrix products on any path through these ops."""
     depth: dict[str, int] = {}
@@ -51,7 +59,8 @@ def products_in_a_row(nodes: Iterable[Node]) -> int:
 class Dataflow:
     """With `copy_views`, what costs nothing to repeat belongs to no area.
 
-    That is views, widening casts, and ops with no operand. Edges run straight through them.
+    That is views, widening casts, ops with no operand, and masks that follow from positions alone.
+    Edges run straight through them.
     """
 
     def __init__(
@@ -74,12 +83,12 @@ class Dataflow:
             if isinstance(node.op, Tensor):
                 continue  # It lives in memory, as an input does.
             found = [roots.get(name, (name, 0)) for name in node.operands]
-            root, depth = found[0] if found else (None, 0)
+            root, depth = max(found, key=lambda pair: pair[1], default=(None, 0))
             if (
                 copy_views
                 and node.name not in self.outputs
                 and depth < _LONGEST_COPIED_CHAIN
-                and self._is_free(node)
+                and (self._is_free(node) or (_is_cheap(node) and not any(r for r, _ in found)))
             ):
                 self.copied.add(node.name)
                 roots[node.name] = root, depth + 1

@@ -78,11 +78,12 @@ def choose_precision(graph: Graph, stored: Collection[str]) -> Precision:
 
 def _needs_fine_tanh(graph: Graph) -> set[str]:
     """A fast tanh has 16 good bits: enough only after a product, where eager keeps 11 or fewer."""
+    multiplied: set[str] = set()
     coarse: set[str] = set()
     for node in graph.nodes:
-        is_product = isinstance(node.op, Einsum) and _is_narrow(node.type.dtype)
-        if is_product or (
-            isinstance(node.op, Pointwise | Cast | View) and not coarse.isdisjoint(node.operands)
-        ):
-            coarse.add(node.name)
+        follows = set(node.operands if isinstance(node.op, Pointwise | Cast | View) else ())
+        if isinstance(node.op, Einsum) or follows & multiplied:
+            multiplied.add(node.name)
+            if _is_narrow(node.type.dtype) or follows & coarse:
+                coarse.add(node.name)
     return {node.name for node in graph.nodes if node.op.op == "tanh"} - coarse

@@ -199,6 +199,10 @@ class _Simplifier(Builder):
         x, last = args[0], args[-1]
         if op.op == "trunc_divide" and result.dtype.is_float:
             return self.div(*(self.convert(arg, DType.F32) for arg in args)).trunc()
+        if (decided := self._decided(op, args, result)) is not None:
+            if not isinstance(decided, Value):
+                return self.full(result.shape, decided, result.dtype)
+            return decided.broadcast_to(result.shape)
         if not isinstance(x, Value) or x.shape != result.shape:
             return None
         if op.op == "copy" or (op.op in ROUNDINGS and not x.dtype.is_float):
@@ -213,6 +217,17 @@ class _Simplifier(Builder):
             return self.mul(x, 1 / last)
         if op.op == "pow":
             return self._power(self.convert(x, result.dtype.compute), last)
+        return None
+
+    def _decided(self, op: Pointwise, args: Arguments, result: TensorType) -> Value | Scalar | None:
+        """The operand that is the result, where a mask is the same everywhere."""
+        fills = [m.fill_value if isinstance(m := self._op_of(a), Full) else a for a in args]
+        if op.op == "where" and not isinstance(fills[0], Value):
+            return args[1] if fills[0] else args[2]
+        if op.op in ("bitwise_and", "bitwise_or") and result.dtype is DType.BOOL:
+            for fill, other in zip(fills, args[::-1], strict=True):
+                if not isinstance(fill, Value):
+                    return other if bool(fill) == (op.op == "bitwise_and") else fill
         return None
 
     def _power(self, x: Value, exponent: float) -> Value | None:

@@ -101,6 +101,28 @@ def test_products_may_go_to_the_library_and_layers_share_their_regions(device):
     assert len({kernel.name for kernel in run.reports[0].kernels}) < run.launches
 
 
+def test_a_mask_that_follows_from_positions_is_worked_out_while_compiling(device):
+    def fn(q):
+        at = torch.arange(q.shape[2], device=q.device).expand(2, -1)
+        sequence = (at.diff(prepend=at[:, :1] - 1) != 1).cumsum(1)
+        rows, columns = at.gather(1, at)[:, None, :, None], at[:, None, None]
+        mask = (columns <= rows) & (sequence[:, None, :, None] == sequence[:, None, None])
+        return F.scaled_dot_product_attention(q, q, q, mask), sequence.T + 2, at.T * 3
+
+    q = torch.randn(2, 2, 24, 16, device=device)
+    close((run := Compiled(fn, device))(q), fn(q))
+    assert not run.in_pytorch
+
+
+def test_attention_under_a_mask_with_repeated_columns_stays_whole(device):
+    def fn(q, keep):
+        return F.scaled_dot_product_attention(q, q, q, attn_mask=keep.expand(2, 1, 24, 24))
+
+    q, keep = torch.randn(2, 2, 24, 16, device=device), torch.rand(24, 1, device=device) > 0.3
+    close((run := Compiled(fn, device))(q, keep), fn(q, keep))
+    assert any("scaled_dot_product" in op for op in run.reports[0].compiled)
+
+
 def test_ops_that_we_lack_run_in_pytorch_and_are_listed(device):
     def fn(x):
         values, order = (x * 2).sort()
@@ -265,7 +287,7 @@ def test_cpu_tensors_are_left_to_pytorch_with_a_warning():
 @pytest.mark.gpu
 def test_products_are_raced_once(monkeypatch, tmp_path):
     monkeypatch.setenv("CODEGEN_CACHE_DIR", str(tmp_path))
-    x, w = torch.randn(2, 256, 256, device="cuda", dtype=torch.bfloat16)
+    x, w = torch.randn(2, 250, 250, device="cuda", dtype=torch.bfloat16)  # Unaligned rows.
     kept = []
     for _ in range(2):
         torch._dynamo.reset()

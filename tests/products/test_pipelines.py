@@ -1,6 +1,7 @@
 """Rings and barriers: the emulator finds a step that is missing, and Triton adds what we expect."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -11,6 +12,7 @@ from support import ROOT, assert_right, rewritten
 from triton.backends.compiler import GPUTarget
 
 import codegen
+from codegen.gen.bundle import make_bundle
 from codegen.gen.running.samples import random_inputs
 from codegen.gen.running.simulation import Simulation
 from codegen.gen.targets.triton import target as triton_target
@@ -19,7 +21,7 @@ from codegen.gen.targets.triton import target as triton_target
 GRAPH = graph_of(lambda x, w: x @ w, "f16[640, 2048]", "f16[2048, 64]")
 
 
-def run_without(arch, name, monkeypatch, where=lambda op: True):
+def run_without(arch, name, monkeypatch, where=lambda op: True, graph=GRAPH):
     def lower_and_spoil(*arguments, lower_plan=triton_target.lower_plan):
         def change(op):
             return None if op.name == name and where(op) else op
@@ -27,9 +29,10 @@ def run_without(arch, name, monkeypatch, where=lambda op: True):
         return [replace(f, body=rewritten(f.body, change)) for f in lower_plan(*arguments)]
 
     monkeypatch.setattr(triton_target, "lower_plan", lower_and_spoil)
-    target, inputs = target_for(arch), random_inputs(GRAPH, {})
-    plan = matrix_plan(GRAPH, target, lambda ways: min(ways, key=lambda way: len(way.phases)))
-    assert_right(GRAPH, inputs, Simulation(plan, target).run(inputs))
+    target, inputs = target_for(arch), random_inputs(graph, {})
+    plan = matrix_plan(graph, target, lambda ways: min(ways, key=lambda way: len(way.phases)))
+    assert_right(graph, inputs, Simulation(plan, target).run(inputs))
+    return plan
 
 
 @pytest.mark.parametrize("arch", ["sm_90", "sm_80"])
@@ -64,6 +67,14 @@ def test_a_missing_wait_for_a_barrier(barrier, message, monkeypatch):
 def test_a_missing_op(arch, name, message, monkeypatch):
     with pytest.raises(codegen.CheckError, match=message):
         run_without(arch, name, monkeypatch)
+
+
+@pytest.mark.parametrize("spoilt", [None, "ttng.async_tma_store_wait"])
+def test_a_result_leaves_through_the_slot_of_its_residual(spoilt, monkeypatch):
+    graph = graph_of(lambda x, w, r: x @ w + r, "f16[600, 2048]", "f16[2048, 72]", "f16[600, 72]")
+    with pytest.raises(codegen.CheckError, match="may still be read") if spoilt else nullcontext():
+        plan = run_without("sm_90", spoilt, monkeypatch, graph=graph)
+        assert "leaves through the slot of x2" in str(make_bundle(plan, target_for("sm_90")).files)
 
 
 def _scaled(x, w, scale):

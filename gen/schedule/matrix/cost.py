@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+from ....ir import kernel
 from ....ir.dtypes import DType
 from ....ir.kernel import (
     Constant,
@@ -30,6 +31,7 @@ _MASKED_SHARE = 0.55  # Of a loop's trips, how many run if some can be skipped.
 _UNHIDDEN_VECTOR = 0.4  # Vector work overlaps the matrix unit only in part.
 _UNHIDDEN_FEED = 0.12
 _TRIP_US = 0.03  # Barriers and waits around each product.
+_PROLOGUE = 1.3  # An operand that is computed from loads goes through registers, and stalls it.
 _START_US = 2.0  # Filling the pipeline, and draining it.
 _CORE_BURST = 2  # A core alone can draw this many times its share of the bandwidth.
 
@@ -72,6 +74,19 @@ def least_time_us(
     return _estimate(counted, outline, machine, unit, 1).alone_us
 
 
+def _prologues(steps: list[tuple[Step, int]]) -> dict[Tile, int]:
+    """The tiles that are computed with no product before them, and how often."""
+    multiplied: set[Tile] = set()
+    found = {}
+    for op, trips in steps:
+        if isinstance(op, Dot | Pointwise | Fill | Reduce):
+            if isinstance(op, Dot) or not multiplied.isdisjoint(kernel.operands(op)):
+                multiplied.add(op.result)
+            elif isinstance(op, Pointwise):
+                found[op.result] = trips
+    return found
+
+
 def _estimate(
     steps: list[tuple[Step, int]],
     section: Section,
@@ -82,6 +97,7 @@ def _estimate(
     blocks = typical(section.blocks, section)
     lengths = {axis.name: typical(axis.extent, section) for axis in section.axes}
     matrix_us = least_us = lanes = fed = moved = 0.0
+    prologues = _prologues(steps)
     for op, trips in steps:
         axes = op.operand.axes if isinstance(op, Reduce) else axes_of(op)
         if isinstance(op, Dot):
@@ -89,7 +105,8 @@ def _estimate(
             rate = unit.flops_per_us[op.left.dtype]
             # A narrow product spends its time reading the left operand.
             busy = 2 * rows * max(columns + 2, 32 + columns // 2) * depth / rate
-            matrix_us += trips * (busy + _TRIP_US)
+            stalls = trips in (prologues.get(op.left), prologues.get(op.right))
+            matrix_us += trips * (busy * (_PROLOGUE if stalls else 1) + _TRIP_US)
             least_us += 2 * math.prod(map(lengths.__getitem__, {*axes, *op.left.axes})) / rate
         elif isinstance(op, Load | Store):
             itemsize = op.access.buffer.type.dtype.itemsize

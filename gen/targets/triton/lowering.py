@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ....ir.kernel import Kernel, Load, walk
@@ -33,15 +34,24 @@ def _lower_kernel(kernel: Kernel, architecture: Architecture, overlaps: bool) ->
     sizes = {size: writer.value(size, _I32) for size in kernel.sizes}
     if overlaps:
         _signal(writer, "griddepcontrol.launch_dependents;", "The next kernel may start, and wait.")
-        _signal(writer, "griddepcontrol.wait;", "Wait until the kernel before has finished.")
     lower = lower_matrix_kernel if kernel.sections[0].dots else _lower_streams
-    function = lower(kernel, Scope(writer, architecture, buffers, sizes), architecture)
+
+    def await_inputs() -> None:
+        if overlaps:
+            _signal(writer, "griddepcontrol.wait;", "Wait until the kernel before has finished.")
+
+    function = lower(
+        kernel, Scope(writer, architecture, buffers, sizes), architecture, await_inputs
+    )
     arguments = (*function.body.arguments, *buffers.values(), *sizes.values())
     body = without_dead_ops(Region(arguments, function.body.ops), set())
     return replace(function, body=body, starts_early=overlaps, notes=tuple(writer.notes))
 
 
-def _lower_streams(kernel: Kernel, scope: Scope, architecture: Architecture) -> Function:
+def _lower_streams(
+    kernel: Kernel, scope: Scope, architecture: Architecture, await_inputs: Callable[[], None]
+) -> Function:
+    await_inputs()
     writer, warps = scope.writer, choose_warps(kernel.sections, architecture)
     block = writer.op("tt.get_program_id", _I32, name="block")
     transient = _transient_loads(kernel, architecture)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeGuard
@@ -35,6 +35,7 @@ GROUP_WARPS = 4
 _SPARE_BYTES = 2048  # For barriers, alignment and small exchanges.
 _MOST_STAGES = 6
 _FEW_TRIPS = 16
+_TRIPS_TO_REFILL = 8  # That hide a store's leaving a slot, and the next load's arriving there.
 
 
 @dataclass(eq=False)
@@ -45,6 +46,7 @@ class Ring:
     loop: Loop | None  # The one that they are directly inside.
     last_user: Op
     stages: int = 1
+    lent_to: Store | None = None  # It leaves through the slot, which is free only in the next tile.
 
     @property
     def name(self) -> str:
@@ -72,7 +74,35 @@ class Block:
         self.rings = [ring for loop in (None, *loops) for ring in self._find_rings(loop)]
         self.ring_of = {load.result: ring for ring in self.rings for load in ring.loads}
         self.reused = self._find_reused() if self.instruction.family == "wgmma" else {}
+        self._lend_slots()
         self._deepen_rings()
+
+    @cached_property
+    def first_loop(self) -> Loop | None:
+        return next((op for op in self.whole.body if isinstance(op, Loop)), None)
+
+    def _lend_slots(self) -> None:
+        """A result takes the place of the residual that it consumed, which leaves deeper rings."""
+        loop, body = self.first_loop, self.whole.body
+        trips = loop and not loop.margins and self.whole.axis[loop.axis].steps.constant
+        if not trips or trips < _TRIPS_TO_REFILL:
+            return
+        after = body[body.index(loop) + 1 :]
+        rings = [r for r in self.rings if r.loads[0] in after and r.last_user in after]
+        multiplied = {tile for dot in self.whole.dots for tile in operands(dot)}
+        for store in (op for op in after if isinstance(op, Store) and op in self.windows):
+            for ring in rings:
+                if (
+                    not ring.lent_to
+                    and ring.loads[0].result not in multiplied
+                    and list(map(self._box, ring.loads)) == [self._box(store)]
+                    and after.index(ring.last_user) <= after.index(store)
+                ):
+                    ring.lent_to = store
+                    break
+
+    def _box(self, op: Load | Store) -> Hashable:
+        return self.windows[op].dims, len(self.windows[op].extents), op.access.buffer.type.dtype
 
     def _find_reused(self) -> dict[Tile, Dot]:
         """Left operands in registers that outlive their product, and so go to shared memory.
@@ -188,6 +218,7 @@ class Block:
             if self.windows and dot.left.dtype.itemsize > 1 and dot.right in self.ring_of:
                 passing.pop()  # A left operand stays in registers.
         kept = sum(self.bytes_of(op) for op in stores if op in self.windows)
+        kept -= sum(self.bytes_of(ring.lent_to) for ring in self.rings if ring.lent_to)
         kept += self.groups * sum(map(self.tile_bytes, self.reused))
         return _SPARE_BYTES + kept + max(passing, default=0)
 
@@ -201,7 +232,7 @@ class Block:
 
     def _deepen_rings(self) -> None:
         inner = [ring for ring in self.rings if ring.loop and is_innermost(ring.loop)]
-        outer = [ring for ring in self.rings if ring not in inner]
+        outer = [ring for ring in self.rings if ring not in inner and not ring.lent_to]
         for ring in inner:
             ring.stages = 2
         # With few trips to a tile, waiting for the next tile's loads costs the most.

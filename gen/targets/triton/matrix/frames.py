@@ -47,11 +47,12 @@ class MatrixFrames:
         return own_frame(self.accumulator((columns or [self._section.dots[0].column])[-1]), axes)
 
     def of_store(self, store: Store) -> Frame:
-        """Straight from the accumulator, where its threads already write long enough runs."""
+        """Straight from the accumulator, where its threads already write whole sectors."""
         dims = self.tiled(store.axes)
         if len(dims) == 2:
             run = vector_length(store.access, dims[1], self._section.axis[dims[1]].extent)
-            is_paired = self._instruction.family in ("wgmma", "mma") and run > 4
+            fills_sectors = run > 1 and store.value.dtype.itemsize >= 4
+            is_paired = self._instruction.family in ("wgmma", "mma") and not fills_sectors
             if is_paired or store.access.offset.stride(self.row) == 1:
                 return self.coalesced(store, dims)
         return self.natural(store.axes)

@@ -188,17 +188,32 @@ class Group(Walk):
 
     def _finish_products(self) -> None:
         """Waits for them, and then gives back the slots that they read."""
-        writer, shared = self._writer, self._shared
+        writer = self._writer
         if names := [tile.name for tile in self._running]:
             started = tuple(self._values[name] for name in names)
             done = tuple(writer.value(f"{value.name}.done", value.type) for value in started)
             writer.append(program.Op("ttng.warp_group_dot_wait", done, started))
             self._values |= zip(names, done, strict=True)
         for ring in self._spent:
-            count = self._values[self._counter(ring)]
-            writer.effect("ttng.arrive_barrier", shared.barrier(shared.empty, ring, count))
+            if not ring.lent_to:
+                self._give_back(ring)
             self._advance(ring)
         self._running, self._spent = [], []
+
+    def _give_back(self, ring: Ring) -> None:
+        shared, count = self._shared, self._values[self._counter(ring)]
+        self._writer.effect("ttng.arrive_barrier", shared.barrier(shared.empty, ring, count))
+
+    def _give_back_lent(self, trip: Expr) -> None:
+        writer = self._writer
+        if lent := [ring for ring in self._block.rings if ring.lent_to]:
+            writer.comment("Once the last tile's result has left, its slot can be filled again.")
+            first = writer.compare("eq", self.indexer.scalar(trip, "i32"), 0, "is_first_trip")
+            with writer.region() as ops:
+                writer.effect("ttng.async_tma_store_wait")
+                for ring in lent:
+                    self._give_back(ring)
+            writer.nest("scf.if", (), [first], program.Region((), tuple(ops)))
 
     def _await(self, op: Load) -> None:
         shared, ring = self._shared, self._block.ring_of[op.result]
@@ -242,6 +257,8 @@ class Group(Walk):
             self._start_copies(loop, trip + (ring.stages - 1))
             self._values[self._counter(ring)] = self.indexer.scalar(trip, "i32")
         super()._trip(loop, trip)
+        if loop is self._block.first_loop:
+            self._give_back_lent(trip)
 
     def _start_copies(self, loop: Loop, trip: Expr) -> None:
         ring, shared = self._copied(loop), self._shared

@@ -18,7 +18,9 @@ from .shared import I32, Shared, encode_windows
 from .walking import Walk, tiles_per_turn
 
 
-def lower_matrix_kernel(kernel: Kernel, scope: Scope, architecture: Architecture) -> Function:
+def lower_matrix_kernel(
+    kernel: Kernel, scope: Scope, architecture: Architecture, await_inputs: Callable[[], None]
+) -> Function:
     """Its arguments are only the descriptors."""
     writer, block = scope.writer, Block(kernel.sections[0], architecture)
     maps = encode_windows(block, writer)
@@ -26,7 +28,10 @@ def lower_matrix_kernel(kernel: Kernel, scope: Scope, architecture: Architecture
     for ring in block.rings:
         names = ", ".join(op.access.buffer.name for op in ring.loads)
         writer.note(f"{names}: a ring of {ring.stages} in shared memory")
+        if ring.lent_to:
+            writer.note(f"{ring.lent_to.access.buffer.name} leaves through the slot of {names}")
     shared = Shared.allocate(writer, block, maps)
+    await_inputs()  # Barriers are set up while the kernel before is still running.
     if maps:
         _specialise(scope, shared)
     else:

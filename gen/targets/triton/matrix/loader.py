@@ -32,7 +32,7 @@ class Loader(Walk):
         ring = block.ring_of[op.result]
         count, always = self._values[self._counter(ring)], writer.constant(1, Type("i1"))
         writer.stem = ring.name
-        shared.wait(shared.empty, ring, count, laps=1)
+        shared.wait(shared.empty, ring, count, laps=0 if ring.lent_to else 1)
         full = shared.barrier(shared.full, ring, count)
         expected = sum(map(block.bytes_of, ring.loads))
         writer.effect("ttng.barrier_expect", full, always, count=expected)

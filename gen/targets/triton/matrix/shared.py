@@ -87,8 +87,12 @@ class Shared:
                 writer.effect("ttng.init_barrier", _slot(writer, made, slot), count=arrivals)
             return made
 
-        descriptors, buffers = {}, {}
+        descriptors = {}
+        buffers: dict[Load | Store, Value] = {}
         stages: dict[Load | Store, int] = {op: r.stages for r in block.rings for op in r.loads}
+        lenders: dict[Load | Store, Load] = {
+            r.lent_to: r.loads[0] for r in block.rings if r.lent_to
+        }
         for op in dict.fromkeys([*stages, *maps]):
             dtype, name = op.access.buffer.type.dtype, op.access.buffer.name
             element = STORED_ELEMENTS[dtype]
@@ -102,7 +106,10 @@ class Shared:
                 box = block.section.shape(dims_in_memory(block, op))
                 layout = swizzled(box, dtype.itemsize, 1)
             slots = stages.get(op, 1) * (block.groups if block.row.name in axes_of(op) else 1)
-            buffers[op] = buffer(f"{name}.slots", element, (slots, *box), layout)
+            if op in lenders:
+                buffers[op] = buffers[lenders[op]]
+            else:
+                buffers[op] = buffer(f"{name}.slots", element, (slots, *box), layout)
         guarded = block.rings if maps else []
         full = {ring: barriers(ring, "full", 1) for ring in guarded}
         empty = {ring: barriers(ring, "empty", block.groups) for ring in guarded}
@@ -111,7 +118,7 @@ class Shared:
     @property
     def values(self) -> list[Value]:
         groups = (self.descriptors, self.buffers, self.full, self.empty)
-        return [value for group in groups for value in group.values()]
+        return list(dict.fromkeys(value for group in groups for value in group.values()))
 
     def renamed(self, names: Mapping[Value, Value]) -> Shared:
         return replace(
