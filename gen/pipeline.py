@@ -16,7 +16,8 @@ from .fusion.driver import FusedArea, Partition
 from .fusion.profit import FusionOptions, fuse, imports
 from .passes.precision import choose_precision
 from .passes.simplify import live_nodes, simplify
-from .schedule.search import Schedule, Scheduled, Scheduler
+from .schedule.schedules import Schedule, Scheduled
+from .schedule.search import Scheduler
 from .schedule.terms import Refusal
 from .schedule.trace import Work
 from .targets.base import Target

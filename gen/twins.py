@@ -8,7 +8,7 @@ from dataclasses import replace
 from ..ir.kernel import Buffer, Load, Loop, Op, Store
 from ..ir.names import Namer
 from .fusion.profit import imports
-from .schedule.search import Schedule
+from .schedule.schedules import Schedule
 from .schedule.trace import Work
 
 

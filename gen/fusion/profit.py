@@ -55,6 +55,10 @@ class _Price:
     time_us: float
     floor_us: float  # Reading each operand and writing each export once; or else the products.
     refusal: str | None = None  # It quotes each op's place in the area.
+    patience_us: float = math.inf  # The search gave up on schedules that take longer.
+
+    def answers(self, patience_us: float) -> bool:
+        return min(self.time_us, patience_us) <= self.patience_us
 
 
 def imports(nodes: Sequence[Node]) -> list[str]:
@@ -102,7 +106,7 @@ class _Pricer:
             tuple((kind(node.name, node.op), *map(number.get, node.args)) for node in nodes),
             tuple(number[name] for name in exports),
         )
-        if key not in self._known:
+        if key not in self._known or not self._known[key].answers(patience_us):
             self._known[key] = self._schedule(nodes, read, exports, patience_us)
         return self._known[key]
 
@@ -119,13 +123,13 @@ class _Pricer:
             )
         nodes = [node.model_copy(update={"source": quote(str(n))}) for n, node in enumerate(nodes)]
         work = Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
-        scheduler = replace(self._scheduler, patience_us=patience_us)
+        scheduler, names = _hurried(self._scheduler, len(read)), Namer(graph.sizes)
         try:
-            schedule = _hurried(scheduler, len(read)).schedule(work, Namer(graph.sizes))
+            schedule = scheduler.schedule(work, names, patience_us)
         except Refusal as refusal:
-            return _Price(math.inf, floor, str(refusal))
+            return _Price(math.inf, floor, str(refusal), patience_us)
         products = (p.cost.floor_us for phase in schedule.phases for p in phase if p.section.dots)
-        return _Price(schedule.time_us(machine), max(floor, sum(products)))
+        return _Price(schedule.time_us(machine), max(floor, sum(products)), None, patience_us)
 
     def _crowds_a_product(self, members: Sequence[str]) -> bool:
         """A product with a vector runs on the vector unit, and so fuses as any sum does."""
@@ -139,7 +143,8 @@ class _Pricer:
         )
 
     def _judged_price(self, members: Sequence[str], patience_us: float = math.inf) -> _Price:
-        if (key := frozenset(members)) not in self._judged:
+        key = frozenset(members)
+        if key not in self._judged or not self._judged[key].answers(patience_us):
             self._judged[key] = self.price(members, patience_us=patience_us)
         return self._judged[key]
 

@@ -6,7 +6,6 @@ in the same order, and does whatever needed the totals.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...ir.dtypes import DType
@@ -19,34 +18,12 @@ from .running import Running, find_running
 from .terms import Substitution, Term, operands, reduced_axes
 from .trace import flat_offset
 
-_MOST_CHOICES = 3
-
 
 @dataclass(frozen=True)
 class Split:
     first: list[Nest]
     second: list[Nest]
     scratch: list[Buffer]
-
-
-def split_choices(nest: Nest) -> Iterator[tuple[str, ...]]:
-    """Sets of axes to split: one for each reduction that has nothing to do with the others."""
-    by_length = sorted((axis for axis in nest.axes if axis in nest.reduced), key=nest.length)[::-1]
-    # An axis is tied to those that share a tile with it, or that are reduced on the way to it.
-    tied = {axis: {axis} for axis in nest.axes}
-    for reduction in nest.reductions:
-        upstream = {a for term in nest.pool.closure([reduction.operand]) for a in term.result.axes}
-        for axis in reduced_axes(reduction):
-            tied[axis] |= upstream
-    offered: set[frozenset[str]] = set()
-    for first in by_length[:_MOST_CHOICES]:
-        chosen = [first]
-        for axis in by_length:
-            if not any(axis in tied[other] or other in tied[axis] for other in chosen):
-                chosen.append(axis)
-        if frozenset(chosen) not in offered:
-            offered.add(frozenset(chosen))
-            yield tuple(chosen)
 
 
 def split(nest: Nest, chunks: dict[str, Expr], parts: int) -> Split:

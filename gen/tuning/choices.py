@@ -12,7 +12,8 @@ from itertools import zip_longest
 from ...ir.kernel import Section, Store, walk
 from ...ir.names import Namer
 from ...ir.ops.base import Op
-from ..schedule.search import Schedule, Scheduled, Scheduler
+from ..schedule.schedules import Schedule, Scheduled
+from ..schedule.search import Scheduler
 from ..schedule.terms import Refusal
 from ..schedule.trace import Work
 from ..twins import structure

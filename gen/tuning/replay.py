@@ -5,7 +5,8 @@ from __future__ import annotations
 import warnings
 
 from ...ir.names import Namer
-from ..schedule.search import Schedule, Scheduler
+from ..schedule.schedules import Schedule
+from ..schedule.search import Scheduler
 from ..schedule.trace import Work
 from .choices import area_hash, find_schedule
 from .file import Tuning, TuningSource, TuningWarning

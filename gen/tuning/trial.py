@@ -17,7 +17,7 @@ from ..fusion.profit import imports
 from ..pipeline import make_kernel
 from ..running.samples import integer_bound
 from ..schedule.machine import Machine
-from ..schedule.search import Schedule
+from ..schedule.schedules import Schedule
 from ..schedule.trace import Work
 
 _F32_SUM_ERROR = 2.0**-15  # Of a long sum in another order, against the largest result.

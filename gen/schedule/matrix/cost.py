@@ -10,6 +10,7 @@ from ....ir.kernel import (
     Constant,
     Dot,
     Fill,
+    Index,
     Load,
     Loop,
     Pointwise,
@@ -60,6 +61,11 @@ def rough_steps(nest: Nest, matrices: Matrices) -> Counter[Step]:
             spanned = term.operand if isinstance(term, Reduce) else term.result
             steps[Pointwise(Tile("", DType.F32, spanned.axes), "copy", ())] += 1
     return steps
+
+
+def least_share(nest: Nest) -> float:
+    """Of `least_time_us`, what is left if a comparison of positions masks out trips."""
+    return _MASKED_SHARE if any(isinstance(term, Index) for term in nest.terms) else 1
 
 
 def least_time_us(

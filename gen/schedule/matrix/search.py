@@ -7,17 +7,18 @@ from contextlib import suppress
 
 from ....ir.expr import Expr
 from ....ir.kernel import Pointwise, Reduce, Section, walk
+from ..chunking import split_choices
 from ..cost import Cost, typical
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
-from ..splitting import split_choices
 from ..staging import stage
 from ..terms import Refusal
-from .cost import estimate_matrix, least_time_us, rough_steps
+from .cost import estimate_matrix, least_share, least_time_us, rough_steps
 from .products import orientations
 from .tiling import matrix_tilings
 
 _SHORTEST_PART = 256  # Of a split axis.
+_SLACK = 0.97  # A bound is only this exact.
 
 
 class MatrixSearch:
@@ -30,24 +31,28 @@ class MatrixSearch:
         self._blocks: set[int] = set()
 
     def sections(
-        self, fits: Callable[[Section], bool], thorough: bool
+        self, fits: Callable[[Section], bool], limit_us: float, thorough: bool
     ) -> list[tuple[Section, Cost]]:
+        """Unless it is `thorough`, it leaves out those that cannot be the cheapest."""
         nest, machine, unit = self._nest, self._machine, self._unit
         found: list[tuple[Section, Cost]] = []
         for matrices in orientations(nest, unit):
+            is_cut_short = False
             tilings = dict.fromkeys(matrix_tilings(nest, matrices, machine, unit))
             steps = rough_steps(nest, matrices)
             outlines = [Section(axes, (), nest.pool.typical) for axes in tilings]
             self._blocks.update(typical(outline.blocks, outline) for outline in outlines)
             bounds = [least_time_us(steps, outline, machine, unit) for outline in outlines]
             for bound, outline in sorted(zip(bounds, outlines, strict=True), key=lambda p: p[0]):
-                if not thorough and any(bound >= 0.97 * cost.unmasked_us for _, cost in found):
+                if not thorough and any(bound >= _SLACK * cost.unmasked_us for _, cost in found):
+                    break
+                if is_cut_short := _SLACK * least_share(nest) * bound > limit_us:
                     break
                 with suppress(Refusal):
                     section = stage(nest, outline.axes, matrices)
                     if (unit.fuses or _only_multiplies(section)) and fits(section):
                         found.append((section, estimate_matrix(section, machine, unit)))
-            if found and nest.length(matrices.row) >= unit.least_tile[0]:
+            if (found or is_cut_short) and nest.length(matrices.row) >= unit.least_tile[0]:
                 break
         return found
 

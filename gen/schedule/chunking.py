@@ -1,0 +1,65 @@
+"""Which of a nest's reduced axes are worth splitting among blocks, and into what runs."""
+
+from collections.abc import Iterator
+
+from ...ir.expr import Expr
+from ...ir.marks import Direction
+from .machine import Machine
+from .nest import Nest
+from .terms import reduced_axes
+
+_MOST_CHOICES = 3
+
+
+def split_choices(nest: Nest) -> Iterator[tuple[str, ...]]:
+    """Sets of axes to split: one for each reduction that has nothing to do with the others."""
+    by_length = sorted((axis for axis in nest.axes if axis in nest.reduced), key=nest.length)[::-1]
+    # An axis is tied to those that share a tile with it, or that are reduced on the way to it.
+    tied = {axis: {axis} for axis in nest.axes}
+    for reduction in nest.reductions:
+        upstream = {a for term in nest.pool.closure([reduction.operand]) for a in term.result.axes}
+        for axis in reduced_axes(reduction):
+            tied[axis] |= upstream
+    offered: set[frozenset[str]] = set()
+    for first in by_length[:_MOST_CHOICES]:
+        chosen = [first]
+        for axis in by_length:
+            if not any(axis in tied[other] or other in tied[axis] for other in chosen):
+                chosen.append(axis)
+        if frozenset(chosen) not in offered:
+            offered.add(frozenset(chosen))
+            yield tuple(chosen)
+
+
+def chunkings(
+    nest: Nest, machine: Machine, axes: tuple[str, ...]
+) -> Iterator[tuple[dict[str, Expr], int]]:
+    """Ways to cut the axes into enough parts to fill the machine."""
+    spans = {a: max((s for s in nest.spans if a in s), key=nest.elements) for a in axes}
+    sizes = [nest.elements(span) for span in spans.values()]
+    longest = axes[sizes.index(max(sizes))]
+    free = nest.elements(spans[longest] - nest.reduced)
+    if nest.direction(longest) is Direction.Y:
+        free = -(-free // machine.min_tile_elements)  # Columns go several to a block.
+    crowd = machine.cores * machine.blocks_per_core
+    offered = set()
+    for blocks in (crowd,) if len(axes) > 1 else (crowd * n // 8 for n in (2, 4, 5, 6, 8)):
+        blocks = min(max(blocks, machine.cores), sum(sizes) // machine.tile_elements)
+        parts = min(blocks * max(sizes) // (sum(sizes) * free), nest.length(longest))
+        if parts < 2:
+            continue
+        chunks = {axis: _chunk(nest, machine, axis, spans[axis], parts) for axis in axes}
+        if all(nest.extent(axis).constant for axis in axes):
+            parts = max(-(-nest.length(axis) // int(chunk)) for axis, chunk in chunks.items())
+        if parts > 1 and parts not in offered:
+            offered.add(parts)
+            yield chunks, parts
+
+
+def _chunk(nest: Nest, machine: Machine, axis: str, span: frozenset[str], parts: int) -> Expr:
+    """A run that is whole tiles where it is long enough, and else whole vectors."""
+    inside = nest.elements(a for a in nest.axes[nest.axes.index(axis) + 1 :] if a in span)
+    share = max(1, nest.length(axis) // parts)
+    unit = min(machine.tile_elements // inside, 1 << (share // 2).bit_length() >> 1)
+    unit = 1 << max(unit, 16 if inside == 1 else min(4, share)).bit_length() - 1
+    return nest.extent(axis).ceil_div(parts * unit) * unit
