@@ -12,6 +12,7 @@ from ..ir.graph import Graph
 from ..ir.kernel import Buffer
 from ..ir.plan import Plan
 from .constants import CONSTANTS_FILE, constants_file
+from .garbage import without_full_collections
 from .importers.writer import to_json
 from .targets.base import Target
 from .weightless import without_weights
@@ -97,6 +98,7 @@ class Bundle:
         return self.data | {name: text.encode() for name, text in self.files.items()}
 
 
+@without_full_collections()
 def make_bundle(plan: Plan, target: Target, graphs: Sequence[Graph] = ()) -> Bundle:
     """`graphs` are the forms of the plan's graph, from the user's on. The bundle keeps one."""
     sources = target.emit(plan)

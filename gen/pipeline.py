@@ -14,6 +14,7 @@ from ..ir.ops.sources import Tensor
 from ..ir.plan import Plan, Requirement, Size
 from .fusion.driver import FusedArea, Partition
 from .fusion.profit import FusionOptions, fuse, imports
+from .garbage import without_full_collections
 from .passes.precision import choose_precision
 from .passes.simplify import live_nodes, simplify
 from .schedule.schedules import Schedule, Scheduled
@@ -43,6 +44,7 @@ class Compilation:
     distinct_work: tuple[Work, ...]  # Of each area that is no earlier one's twin.
 
 
+@without_full_collections()
 def lower(
     graph: Graph,
     target: Target,

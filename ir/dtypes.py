@@ -109,10 +109,14 @@ class DType(StrEnum):
 
     @property
     def numpy(self) -> np.dtype[Any]:
-        import ml_dtypes
         import numpy as np
 
-        return np.dtype(getattr(ml_dtypes, self.long_name, self.long_name))
+        if self not in _FLOATS or self in (DType.F16, DType.F32):
+            return np.dtype(self.long_name)
+        import ml_dtypes  # It takes longer to import than a model's layer does to schedule.
+
+        scalar: type[np.generic] = getattr(ml_dtypes, self.long_name)
+        return np.dtype(scalar)
 
     @staticmethod
     def parse(text: object) -> DType:

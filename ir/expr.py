@@ -81,18 +81,26 @@ class Expr:
         return self.constant
 
     def __add__(self, other: ExprLike) -> Expr:
-        if not self.terms:
-            return Expr.of(other)
+        other = Expr.of(other)
+        if not self.terms or not other.terms:
+            return self if self.terms else other
+        if self.constant is not None and other.constant is not None:
+            return _atom(self.constant + other.constant)
         terms = dict(self.terms)
-        for monomial, coefficient in Expr.of(other).terms:
+        for monomial, coefficient in other.terms:
             terms[monomial] = terms.get(monomial, 0) + coefficient
         return Expr(terms)
 
     def __mul__(self, other: ExprLike) -> Expr:
-        if self.constant == 1:
-            return Expr.of(other)
+        other = Expr.of(other)
+        if self.constant is not None and other.constant is not None:
+            return _atom(self.constant * other.constant)
+        return other if self.constant == 1 else self._times(other)
+
+    @lru_cache(1 << 14)  # noqa: B019  A search forms the same few products again and again.
+    def _times(self, other: Expr) -> Expr:
         terms: dict[Monomial, int] = {}
-        for right, scale in Expr.of(other).terms:
+        for right, scale in other.terms:
             for left, coefficient in self.terms:
                 monomial = tuple(sorted(left + right, key=str)) if left and right else left or right
                 terms[monomial] = terms.get(monomial, 0) + coefficient * scale
@@ -133,6 +141,10 @@ class Expr:
         divisor = Expr.of(divisor)
         if not divisor.terms:
             return ZERO, self
+        return self._split_multiples(divisor)
+
+    @lru_cache(1 << 14)  # noqa: B019
+    def _split_multiples(self, divisor: Expr) -> tuple[Expr, Expr]:
         lead, scale = max(divisor.terms, key=lambda term: len(term[0]))
         terms: dict[Monomial, int] = {}
         for monomial, coefficient in self.terms:
@@ -148,6 +160,8 @@ class Expr:
         return quotient if rest == 0 and divisor != 0 else None
 
     def ceil_div(self, divisor: int) -> Expr:
+        if self.constant is not None:
+            return _atom(-(-self.constant // divisor))
         exact = self.exact_div(divisor)
         return (self + (divisor - 1)) // divisor if exact is None else exact
 

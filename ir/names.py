@@ -3,6 +3,7 @@
 import keyword
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from .errors import GraphError
 
@@ -34,11 +35,7 @@ class Namer:
         self._taken.add(name)
 
     def identifier(self, wish: str) -> str:
-        """Lower case keeps clear of macros, of vendors' names and of case-blind file systems."""
-        stem = re.sub(r"[^a-z0-9]+", "_", wish.lower())[-_LONGEST:].strip("_")
-        if not stem[:1].isalpha() or stem in _RESERVED or stem.endswith("_t"):
-            stem = f"v_{stem}".removesuffix("_t").rstrip("_")
-        return self.unique(stem)
+        return self.unique(_stem(wish))
 
     def unique(self, stem: str) -> str:
         """`stem` itself if it is free, else with a number."""
@@ -60,6 +57,15 @@ def check_name(name: object) -> str:
 def printable(text: str) -> str:
     """`text` on one line, with escapes for what would not show or would steer a terminal."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+@lru_cache(1 << 12)
+def _stem(wish: str) -> str:
+    """Lower case keeps clear of macros, of vendors' names and of case-blind file systems."""
+    stem = re.sub(r"[^a-z0-9]+", "_", wish.lower())[-_LONGEST:].strip("_")
+    if not stem[:1].isalpha() or stem in _RESERVED or stem.endswith("_t"):
+        stem = f"v_{stem}".removesuffix("_t").rstrip("_")
+    return stem
 
 
 def comment(text: str) -> str:

@@ -10,12 +10,15 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
+from ..garbage import without_full_collections
+from ..targets.triton.toolchain import start_compiler
 from .attention import densify_masks
 from .compiler import compile_graph
 from .decompositions import backend_decompositions
 from .options import read_options
 
 
+@without_full_collections()
 def torch_backend(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -24,6 +27,8 @@ def torch_backend(
     options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
     """What `backend="codegen"` names."""
+    if any(getattr(example, "is_cuda", False) for example in example_inputs):
+        start_compiler()
     compiler = partial(compile_graph, read_options(mode, options or {}))
     backend = aot_autograd(
         inference_compiler=partial(compiler, "inference"),

@@ -12,6 +12,7 @@ from torch import fx
 from torch.utils._python_dispatch import _disable_current_modes
 
 from ...ir.errors import ArgumentError, CodegenError
+from ..garbage import without_full_collections
 from ..importers.fx import label
 from .building import Workshop
 from .constants import fold_numbers, fold_positions
@@ -27,6 +28,7 @@ from .writes import write_in_place
 _NO_GPU = 'no tensor is on a GPU; options={"simulate": "nvidia"} runs the kernels on the CPU'
 
 
+@without_full_collections()  # A backward graph is compiled later, when it first runs.
 def compile_graph(
     options: Options, phase: str, module: fx.GraphModule, example_inputs: Sequence[Any]
 ) -> Callable[[list[Any]], Any]:

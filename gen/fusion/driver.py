@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ...ir.graph import Graph, Node
+from ..garbage import without_full_collections
 from .areas import Area, AreaGraph, Mode
 from .dataflow import Dataflow, OpClass
 from .rules import CLASSIC_RULES, Rule
@@ -40,17 +39,6 @@ class FusedArea:
 class Partition:
     areas: tuple[FusedArea, ...]  # Producers first.
     decisions: tuple[Decision, ...]
-
-
-@contextmanager
-def without_full_collections() -> Iterator[None]:
-    """Collects only new objects: Python would walk the whole graph again and again for nothing."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(thresholds[0] and 100_000, 1 << 30, 1 << 30)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
 
 
 @without_full_collections()

@@ -13,13 +13,14 @@ from ...ir.kernel import Buffer, Section
 from ...ir.names import Namer
 from ...ir.ops.contractions import Einsum
 from ...ir.ops.views import View
+from ..garbage import without_full_collections
 from ..passes.precision import Precision
 from ..schedule.search import Scheduler
 from ..schedule.terms import Refusal
 from ..schedule.trace import Work
 from .areas import Area, AreaGraph
 from .dataflow import Dataflow, products_in_a_row
-from .driver import MAX_OPS, Decision, Merger, Partition, finish, without_full_collections
+from .driver import MAX_OPS, Decision, Merger, Partition, finish
 from .recomputing import RECOMPUTE, recompute
 from .redoing import Redoer, quote, retell
 from .rules import EPILOGUE, RULES, Rule
@@ -198,5 +199,5 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
         for d in decisions
     ]
     if options.recompute:
-        decisions += recompute(dataflow, areas, lambda *ops: pricer.price(*ops).time_us)
+        decisions += recompute(dataflow, areas, lambda *asked: pricer.price(*asked).time_us)
     return Partition(tuple(finish(dataflow, a) for a in areas if a.members), tuple(decisions))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 from .areas import Area
@@ -14,8 +15,9 @@ _MOST_CONSUMERS = 8
 _MOST_EXPORTS = 4  # Tried for one area, as each try schedules it and its consumers again.
 _LEAST_BYTES = 1 << 22  # Storing less than this takes about a microsecond.
 
-# The modelled time of an area with these members, and with copies of these other ops.
-Timer = Callable[[Sequence[str], Sequence[str]], float]
+# The modelled time of an area with these members, and with copies of these other ops. It need not
+# be exact if it is over the given time.
+Timer = Callable[[Sequence[str], Sequence[str], float], float]
 
 
 def recompute(dataflow: Dataflow, areas: Sequence[Area], time_us: Timer) -> list[Decision]:
@@ -30,8 +32,11 @@ def recompute(dataflow: Dataflow, areas: Sequence[Area], time_us: Timer) -> list
                 continue
             rest = [name for name in area.members if name not in ops]
             others = [consumer.members for consumer in consumers]
-            stored = sum(time_us(members, ()) for members in (area.members, *others))
-            if sum(time_us(members, ops) for members in (rest, *others) if members) < stored:
+            stored = sum(time_us(members, (), math.inf) for members in (area.members, *others))
+            copied = 0.0
+            for members in filter(None, (rest, *others)):
+                copied += time_us(members, ops, stored - copied) if copied < stored else 0
+            if copied < stored:
                 area.members = rest
                 dataflow.copied.update(ops)
                 decisions += (Decision(RECOMPUTE, use) for use in consumers.values())

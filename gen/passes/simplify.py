@@ -160,7 +160,8 @@ class _Simplifier(Builder):
                 values.append(run(made, arg.type, (), ()))
         if uniform:
             if not isinstance(op, View):
-                first = run(op, TensorType(result.dtype, ()), types, values).item()
+                wide = result.dtype.compute if result.dtype.is_float else result.dtype
+                first = run(op, TensorType(wide, ()), types, values).item()  # `full` rounds it.
             return self.full(result.shape, first, result.dtype)
         array = run(op, result, types, values).astype(result.dtype.numpy, copy=False)
         return self.tensor(result.dtype, array.shape, array.tobytes())

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...ir.expr import Expr, product
+from ...ir.expr import Expr
 from ...ir.kernel import Access, Load, Reduce, Store, Tile
 from ...ir.marks import Direction, Mark, mark_reduction
 from .terms import Substitution, Term, Terms, reduced_axes
@@ -127,7 +128,7 @@ class Nest:
         return max(1, self.estimate(self.extent(axis)))
 
     def elements(self, axes: Iterable[str]) -> int:
-        return max(1, self.estimate(product(map(self.extent, axes))))
+        return max(1, math.prod(self.estimate(self.extent(axis)) for axis in axes))
 
     @cached_property
     def bytes(self) -> int:

@@ -127,8 +127,10 @@ class _Stager:
                     ops += (self._store(s, scope) for s in stores if s.value is term.result)
                     stores = [store for store in stores if store.value is not term.result]
             due = [job for job, when in pending if when == level]
-            for axis in dict.fromkeys(self._next_axis(job, inside) for job in due):
-                together = [job for job in due if self._next_axis(job, inside) == axis]
+            by_axis: dict[str, list[_Job]] = {}
+            for job in due:
+                by_axis.setdefault(self._next_axis(job, inside), []).append(job)
+            for axis, together in by_axis.items():
                 ops.append(self._loop(axis, together, inside, scope))
         return ops + [self._store(store, scope) for store in stores]
 
@@ -151,11 +153,13 @@ class _Stager:
 
     def _next_axis(self, job: _Job, inside: frozenset[str]) -> str:
         """An axis that a reduction in the job runs along must not be opened around it."""
+        remaining = [axis for axis in self._axes if axis in job.axes and axis not in inside]
+        if len(remaining) == 1:
+            return remaining[0]
         folds = (term for term in self._pool.closure(job.roots) if isinstance(term, Folded))
         later = frozenset[str]().union(
             *(term.fold.axes for term in folds if not self._varies[term.result.name] <= inside)
         )
-        remaining = [axis for axis in self._axes if axis in job.axes - inside]
         return min(remaining, key=lambda axis: axis in later)
 
     def _loop(self, axis: str, jobs: list[_Job], inside: frozenset[str], scope: _Scope) -> Loop:
@@ -198,7 +202,7 @@ class _Stager:
                 return replace(term, result=result, value=term.value.substitute(self._letters))
             case Pointwise():
                 tiles = tuple(scope[tile.name] for tile in term.operands)
-                return replace(term, result=result, operands=tiles)
+                return Pointwise(result, term.op, tiles, term.approximate, source=term.source)
             case Fill():
                 operand, padding = scope[term.operand.name], scope[term.padding.name]
                 return Fill(result, operand, self._ordered(term.along), padding, source=term.source)

@@ -103,6 +103,8 @@ class Terms:
         self.extents: dict[str, Expr] = {}
         self.origin = Origin()
         self._terms: dict[str, Term] = {}
+        self._numbers: dict[str, int] = {}
+        self._needs: dict[str, list[str]] = {}
         self._origins: dict[str, Origin] = {}
         self._known: dict[Hashable, Tile] = {}
         self.names = Namer(within=names)
@@ -129,22 +131,26 @@ class Terms:
     def closure(self, roots: Iterable[Tile], without: Container[str] = ()) -> list[Term]:
         """The roots' terms and all that they need, operands first, stopping at `without`."""
         seen: set[str] = set()
-        pending = list(roots)
+        pending = [root.name for root in roots]
         while pending:
-            tile = pending.pop()
-            if tile.name not in seen and tile.name not in without:
-                seen.add(tile.name)
-                pending += operands(self[tile])
-        return [self._terms[name] for name in sorted(seen, key=lambda name: int(name[1:]))]
+            name = pending.pop()
+            if name not in seen and name not in without:
+                seen.add(name)
+                pending += self._needs[name]
+        return [self._terms[name] for name in sorted(seen, key=self._numbers.__getitem__)]
 
     def _add(
         self, key: Hashable, dtype: DType, axes: Iterable[str], make: Callable[[Tile], Term]
     ) -> Tile:
-        if key not in self._known:
-            tile = self._known[key] = Tile(f"%{len(self._terms)}", dtype, tuple(sorted(set(axes))))
-            self._terms[tile.name] = make(tile)
-            self._origins[tile.name] = self.origin
-        return self._known[key]
+        tile = self._known.get(key)
+        if tile is None:
+            name = f"%{len(self._terms)}"
+            tile = self._known[key] = Tile(name, dtype, tuple(sorted(set(axes))))
+            self._numbers[name] = len(self._terms)
+            self._terms[name] = term = make(tile)
+            self._needs[name] = [operand.name for operand in operands(term)]
+            self._origins[name] = self.origin
+        return tile
 
     def constant(self, value: Scalar, dtype: DType) -> Tile:
         value = dtype.round(value)
