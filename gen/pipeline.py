@@ -51,6 +51,7 @@ def lower(
     fusion: FusionOptions | None = None,
     scheduler: Scheduler | None = None,
     tuning: TuningSource | None = None,
+    partition: Partition | None = None,  # From an earlier call, to schedule the same areas again.
 ) -> Compilation:
     scheduler = scheduler or Scheduler(target.machine, target.fits)
     replay = None if tuning is None else Replay(tuning, graph.name, target.arch)
@@ -58,7 +59,7 @@ def lower(
     names = Namer()
     sizes = {size: names.identifier(size) for size in graph.sizes}
     primitives = simplify(graph, scheduler.machine.native_ops, sizes)
-    partition = fuse(primitives, scheduler, fusion or FusionOptions())
+    partition = partition or fuse(primitives, scheduler, fusion or FusionOptions())
     memory = _Memory(graph, primitives, partition, names)
     precision = choose_precision(primitives, memory.buffers.keys())
 

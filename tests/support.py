@@ -3,13 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
+from differential.schedules import any_plan
 from workloads import I64, WORKLOADS
 
-from codegen.gen.pipeline import lower
 from codegen.gen.running.accuracy import judge
 from codegen.gen.running.simulation import Simulation
-from codegen.gen.schedule.search import Scheduler
 from codegen.gen.targets import find_target
 
 ROOT = Path(__file__).parent.parent
@@ -94,19 +92,8 @@ def rewritten(region, change):
 
 def any_schedule(graph, target_name, seed, arch=None):
     """A plan from legal schedules picked at random, on a machine so small that all kinds arise."""
-    target, generator = find_target(target_name, arch), np.random.default_rng(seed)
-    tile = max(int(generator.choice([32, 64, 256])), target.machine.inner_tile_multiple)
-    machine = replace(
-        target.machine,
-        cores=int(generator.choice([2, 8])),
-        tile_elements=tile,
-        max_tile_elements=tile * int(generator.choice([1, 4])),
-        min_tile_elements=tile // 2,
-        bytes_per_us=100.0,
-        launch_us=0.0,
-    )
-    scheduler = Scheduler(machine, target.fits, lambda ways: ways[generator.integers(len(ways))])
-    return lower(graph, target, scheduler=scheduler).plan, target
+    target = find_target(target_name, arch)
+    return any_plan(graph, target, seed), target
 
 
 def simulate_any_schedule(graph, target_name, seed):

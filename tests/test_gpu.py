@@ -9,8 +9,7 @@ from functools import cache
 import pytest
 import torch
 from numerics_cases import CASES, WIDE_CASES
-from random_graphs import random_case, seeds
-from support import ROOT, any_schedule, assert_right
+from support import ROOT, any_schedule
 
 import codegen
 from codegen.gen.bundle import make_bundle
@@ -174,13 +173,6 @@ def test_bench_names_the_device_and_its_measures(cli):
 
 def compile_any_schedule(graph, seed):
     return load_launcher(make_bundle(*any_schedule(graph, "nvidia", seed, find_gpu("nvidia"))))
-
-
-@pytest.mark.parametrize("seed", seeds(30))
-def test_random_graphs(seed):
-    graph, inputs = random_case(seed)
-    run = compile_any_schedule(graph, seed) if seed % 2 else codegen.compile(graph)
-    assert_right(graph, inputs, run_on_device(run, inputs))
 
 
 @pytest.mark.parametrize("name", CASES)

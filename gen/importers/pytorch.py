@@ -212,6 +212,11 @@ def _attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
+    if not enable_gqa:
+        batch = torch.broadcast_shapes(*(x.shape[:-2] for x in (query, key, value)))  # type: ignore[no-untyped-call]
+        query = query if batch == query.shape[:-2] else query.expand(*batch, -1, -1)
+    elif any(query.shape[-3] % x.shape[-3] for x in (key, value)):
+        raise UnsupportedError("attention's key and value heads must divide its query heads")
     attend = torch.ops.codegen.scaled_dot_product_attention
     return attend(query, key, value, attn_mask, dropout_p, is_causal, scale)
 

@@ -6,8 +6,11 @@ type. Integers and bools must be exact, but for elements that float rounding lea
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import random
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -24,6 +27,9 @@ _F32_ROUNDING = DType.F32.epsilon / 2
 _FP8_SUM_ROUNDING = 2.0**-12
 # They cut other sums towards zero too, in eager PyTorch as well, so errors grow with the depth.
 _DEPTH_PER_ROUNDING = 128
+_JITTERS = (0, 2, -2, 0)  # Each run's bias, in roundings.
+_MOST_REROUNDINGS = 128
+_MOST_REROUNDED_ELEMENTS = 1 << 27  # Over all those runs, to keep a large graph's verdict quick.
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,8 @@ class _Jittered(Arithmetic):
 
     working = np.float64
 
-    def __init__(self, graph: Graph, inputs: Sequence[Array], seed: int, bias: float) -> None:
-        shapes = dict(zip(graph.inputs, (array.shape for array in inputs), strict=True))
-        self._sizes = {size: shapes[name][dim] for size, (name, dim) in graph.sizes.items()}
+    def __init__(self, graph: Graph, sizes: Mapping[str, int], seed: int, bias: float) -> None:
+        self._sizes = sizes
         self._types = graph.types
         self._seed = seed
         self._bias = bias
@@ -78,22 +83,113 @@ class _Jittered(Arithmetic):
         return super().result(node, np.asarray(value))
 
 
-def judge(graph: Graph, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Verdict]:
-    exact = evaluate(graph, inputs, Float64())
-    eager = [evaluate(graph, inputs)]
+class _Rerounded(_Jittered):
+    """16-bit roundings fall elsewhere too: fusing drops some, and a running rescale moves one."""
 
-    def verdicts() -> list[Verdict]:
+    def result(self, node: Node, value: Array) -> Array:
+        dtype, rounded = node.type.dtype, super().result(node, value)
+        if dtype.itemsize != 2 or isinstance(node.op, Source):
+            return rounded
+        generator = random.Random(f"{self._seed} {node.name}")
+        way, scale = generator.randrange(3), generator.uniform(0.5, 1)
+        if way == 0:
+            return rounded
+        if way == 1 or picks(node):
+            return value
+        moved = dtype.round_array(np.asarray(value * scale)).astype(self.working) / scale
+        return np.where(rounded == value, value, moved)
+
+
+class _Reach:
+    """The values that each element of an output takes, over many runs of eager arithmetic."""
+
+    def __init__(self, output: Array) -> None:
+        self._output = output
+        self._is_met = np.zeros(output.shape, bool)
+        self._low, self._high = np.full(output.shape, np.nan), np.full(output.shape, np.nan)
+
+    def add(self, run: Array) -> None:
+        self._is_met |= ~_differs(self._output, run)
+        finite = np.where(np.isfinite(run), run, np.nan)
+        self._low, self._high = np.fmin(self._low, finite), np.fmax(self._high, finite)
+
+    def covers(self) -> Array:
+        """The elements that lie in that range, doubled about its middle."""
+        width = self._high - self._low
+        within: Array = abs(self._output - (self._low + width / 2)) <= width
+        return self._is_met | (within & (width > 0))
+
+
+class Judge:
+    """Judges any number of results for one graph and its inputs."""
+
+    def __init__(self, graph: Graph, inputs: Sequence[Array]) -> None:
+        self._graph, self._inputs = graph, inputs
+
+    @cached_property
+    def _runs(self) -> list[list[Array]]:
+        """In float64, then eagerly, and then those that have been needed of `_JITTERS`."""
+        return [evaluate(self._graph, self._inputs, kind()) for kind in (Float64, Arithmetic)]
+
+    def __call__(self, outputs: Sequence[Array]) -> list[Verdict]:
+        # Further runs only ever widen the bound, so most results need none of them.
+        verdicts = self._verdicts(outputs)
+        for seed in range(len(self._runs) - 2, len(_JITTERS)):
+            if not _are_right(verdicts):
+                self._runs.append(self._run(_Jittered, seed))
+                verdicts = self._verdicts(outputs)
+        if _are_right(verdicts) or not all(map(self._has_its_type, self._graph.outputs, outputs)):
+            return verdicts
+        return self._element_by_element(outputs) or verdicts
+
+    def _run(self, kind: type[_Jittered], seed: int) -> list[Array]:
+        arithmetic = kind(self._graph, self._sizes, seed, _JITTERS[seed % len(_JITTERS)])
+        return evaluate(self._graph, self._inputs, arithmetic)
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        arrays = dict(zip(self._graph.inputs, self._inputs, strict=True))
+        return {size: arrays[name].shape[dim] for size, (name, dim) in self._graph.sizes.items()}
+
+    def _has_its_type(self, name: str, output: Array) -> bool:
+        type = self._graph.types[name]
+        return (output.shape, output.dtype) == (type.concrete_shape(self._sizes), type.dtype.numpy)
+
+    def _verdicts(self, outputs: Sequence[Array], excused: Sequence[Array] = ()) -> list[Verdict]:
         return [
-            _judge(name, graph.types[name].dtype, outputs[n], exact[n], [run[n] for run in eager])
-            for n, name in enumerate(graph.outputs)
+            _judge(
+                name, self._graph.types[name].dtype, output, runs, excused[n] if excused else False
+            )
+            if self._has_its_type(name, output)
+            else Verdict(name, np.inf, 0, False)
+            for n, (name, output, *runs) in enumerate(
+                zip(self._graph.outputs, outputs, *self._runs, strict=True)
+            )
         ]
 
-    # The further runs only ever widen the bound, so most results need none of them.
-    for seed, bias in enumerate((0, 2, -2, 0)):
-        if all(verdict.is_right for verdict in verdicts()):
-            break
-        eager.append(evaluate(graph, inputs, _Jittered(graph, inputs, seed, bias)))
-    return verdicts()
+    def _element_by_element(self, outputs: Sequence[Array]) -> list[Verdict] | None:
+        """Where few elements decide the bound, eager's error can be small by luck in every run.
+
+        These further runs excuse only the elements that they themselves move as far.
+        """
+        elements = sum(type.numel.evaluate(self._sizes) for type in self._graph.types.values())
+        seeds = range(min(_MOST_REROUNDINGS, _MOST_REROUNDED_ELEMENTS // max(elements, 1)))
+        exact = self._runs[0]
+        reaches = [_Reach(ours.astype(x.dtype)) for ours, x in zip(outputs, exact, strict=True)]
+        for run in chain(self._runs, (self._run(_Rerounded, seed) for seed in seeds)):
+            for reach, values in zip(reaches, run, strict=True):
+                reach.add(values)
+            if _are_right(verdicts := self._verdicts(outputs, [r.covers() for r in reaches])):
+                return verdicts
+        return None
+
+
+def judge(graph: Graph, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Verdict]:
+    return Judge(graph, inputs)(outputs)
+
+
+def _are_right(verdicts: Sequence[Verdict]) -> bool:
+    return all(verdict.is_right for verdict in verdicts)
 
 
 def _differs(a: Array, b: Array) -> Array:
@@ -101,10 +197,11 @@ def _differs(a: Array, b: Array) -> Array:
     return different
 
 
-def _judge(name: str, dtype: DType, output: Array, exact: Array, eager: list[Array]) -> Verdict:
-    if output.shape != exact.shape or output.dtype != dtype.numpy:
-        return Verdict(name, np.inf, 0, False)
-    output = output.astype(exact.dtype)
+def _judge(
+    name: str, dtype: DType, output: Array, runs: list[Array], excused: Array | bool
+) -> Verdict:
+    exact, *eager = runs
+    output = np.where(excused, exact, output.astype(exact.dtype))
 
     def errors(values: Array) -> Array:
         with np.errstate(invalid="ignore"):

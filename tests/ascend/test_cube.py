@@ -5,11 +5,8 @@ import itertools
 import numpy as np
 import pytest
 from ascend.graphs import TARGET, graph_of, plan_of, random_inputs, simulation_of
-from random_graphs import seeds
-from random_products import any_product_schedule, random_product
 from support import assert_right
 
-from codegen.gen.running.simulation import Simulation
 from codegen.gen.targets import find_target
 from codegen.gen.targets.ascend.checking import check_kernel
 
@@ -93,14 +90,6 @@ def test_types_and_strides_that_the_cube_lacks_run_on_the_vector_unit(dtype, ste
     assert not any("Mmad" in text for text in texts(graph))
     inputs = random_inputs(graph)
     assert_right(graph, inputs, simulation_of(graph).run(inputs))
-
-
-@pytest.mark.parametrize("seed", seeds(6))
-def test_random_products_under_any_schedule(seed):
-    graph, inputs = random_product(seed)
-    assert_right(
-        graph, inputs, Simulation(any_product_schedule(graph, TARGET, seed), TARGET).run(inputs)
-    )
 
 
 def test_padding_does_not_spread_infinities():

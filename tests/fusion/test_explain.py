@@ -6,8 +6,9 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from differential.cases import draw_case
+from differential.steps import Steps
 from fusion.partitions import graph_of, tangled
-from random_graphs import random_case
 from support import ROOT
 
 import codegen
@@ -98,7 +99,7 @@ def test_a_concat_shows_its_register_mapping(cli, target, means):
 
 def test_only_the_users_names_appear():
     for seed in range(25):
-        graph, _ = random_case(seed)
+        graph = draw_case(seed, kind=Steps).graph
         found = codegen.explain(graph, "nvidia", sizes=dict.fromkeys(graph.sizes, 520))
         named = {name for item in (*found.merges, *found.refusals) for name in item.nodes}
         assert named <= graph.types.keys()

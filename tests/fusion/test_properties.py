@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from differential.cases import draw_case
+from differential.steps import Steps
 from fusion.partitions import fused, primitives_of, rules_used, scheduler_of, tangled
-from random_graphs import random_case
 from support import ROOT, assert_right
 
 import codegen
@@ -58,7 +59,8 @@ def assert_keeps_results(graph, found, inputs):
 
 def cases(count, ops):
     for seed in range(count):
-        yield random_case(seed)
+        case = draw_case(seed, kind=Steps)
+        yield case.graph, case.inputs
         graph = tangled(seed, ops)
         yield graph, random_inputs(graph, {}, seed)
 

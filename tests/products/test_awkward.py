@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from differential.schedules import any_product_plan
 from products.cases import DESCRIPTOR_CASES
 from products.checks import assert_compiles, graph_of, matrix_plan, target_for
-from random_products import any_product_schedule
 from support import assert_right
 
 from codegen.gen.running.samples import random_inputs
@@ -39,7 +39,7 @@ GRAPHS = {
 def test_graphs(name, arch):
     graph, target = graph_of(GRAPHS[name][0], *GRAPHS[name][1]), target_for(arch)
     inputs = random_inputs(graph, {"n": 300, "none": 0})
-    for plan in (any_product_schedule(graph, target, seed) for seed in (1, 2)):
+    for plan in (any_product_plan(graph, target, seed) for seed in (1, 2)):
         assert_right(graph, inputs, Simulation(plan, target).run(inputs))
 
 

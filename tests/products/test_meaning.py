@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from graph.oracle import INF, assert_computes, build, randn
 
-from codegen import Builder, GraphError, UnsupportedError, from_torch
+from codegen import Builder, CodegenError, GraphError, UnsupportedError, from_torch, simulate
 
 
 @pytest.mark.parametrize(
@@ -152,3 +152,16 @@ def test_aten_attention(groups, options):
 def test_attention_with_dropout_is_refused():
     with pytest.raises(UnsupportedError, match="dropout is random"):
         from_torch(lambda x: F.scaled_dot_product_attention(x, x, x, dropout_p=0.1), [randn(2, 3)])
+
+
+def test_attention_shares_heads_only_as_pytorch_does():
+    def attend(enable_gqa):
+        return lambda q, k: F.scaled_dot_product_attention(q, k, k, enable_gqa=enable_gqa)
+
+    one, two, three, four = (torch.randn(2, heads, 5, 8) for heads in (1, 2, 3, 4))
+    for enable_gqa, *args in ((True, four, two), (False, four, one), (False, one, four)):
+        result = simulate(from_torch(attend(enable_gqa), args), "nvidia")(*args)
+        torch.testing.assert_close(result, attend(enable_gqa)(*args))
+    for enable_gqa, *args in ((False, four, two), (True, four, three)):
+        with pytest.raises(CodegenError, match=r"broadcast|must divide"):
+            from_torch(attend(enable_gqa), args)

@@ -7,7 +7,8 @@ from itertools import groupby, pairwise
 
 import pytest
 import triton
-from products.checks import graph_of, matrix_plan, target_for
+from differential.schedules import with_mma
+from products.checks import assert_compiles, graph_of, matrix_plan, target_for
 from support import ROOT, assert_right, rewritten
 from triton.backends.compiler import GPUTarget
 
@@ -111,3 +112,11 @@ def test_explain_says_why_each_descriptor_has_its_encoding(cli):
     for operand in "xw":
         assert "128-byte swizzle, because its load goes straight into a buffer" in reasons[operand]
     assert "the fallback" in reasons["y"]
+
+
+def test_the_gpu_tests_can_run_the_mma_lowering_on_sm_90():
+    target = with_mma(target_for("sm_90"))
+    plan = matrix_plan(graph_of(lambda x, w: x @ w, "f16[256, 512]", "f16[512, 128]"), target)
+    text = target.emit(plan).kernels[0].text
+    assert "async_copy_global_to_local" in text and "warp_group_dot" not in text
+    assert_compiles(plan, target)

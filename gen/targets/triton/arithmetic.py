@@ -106,9 +106,7 @@ class Arithmetic:
                 root = writer.op(FLOAT_OPS["sqrt"], x.type, x)
                 return writer.binary(FLOAT_OPS["div"], writer.constant(1, x.type), root, name)
             case "trunc_divide" | "fmod" if not x.type.is_float:
-                # A padding lane may hold zero, and LLVM assumes that a divisor never does.
-                is_zero, one = writer.compare("eq", x, 0), writer.constant(1, x.type)
-                args = [args[0], writer.op("arith.select", x.type, is_zero, one, x)]
+                return self._divide_integers(op.op, args[0], x, name)
         if op.op in _PREDICATES:
             return writer.compare(_PREDICATES[op.op][not x.type.is_float], args[0], x, name)
         table = FLOAT_OPS | _APPROXIMATE_OPS if op.approximate else FLOAT_OPS
@@ -147,6 +145,19 @@ class Arithmetic:
         return self._instruction("reciprocal", divisor, name) or writer.binary(
             "arith.divf", writer.constant(1, x.type), divisor, name
         )
+
+    def _divide_integers(self, op: str, a: Value, b: Value, name: str) -> Value:
+        """LLVM leaves a divisor of 0 undefined, and -1 too with the lowest dividend.
+
+        By either, the quotient is `a * b` and the remainder 0. A constant divisor folds the test.
+        """
+        writer = self._writer
+        is_awkward = writer.compare("ult", writer.binary("arith.addi", b, 1), 2)
+        divisor = writer.op("arith.select", b.type, is_awkward, writer.constant(1, b.type), b)
+        if op == "fmod":
+            return writer.binary(INTEGER_OPS[op], a, divisor, name)
+        quotients = writer.binary("arith.muli", a, b), writer.binary(INTEGER_OPS[op], a, divisor)
+        return writer.op("arith.select", b.type, is_awkward, *quotients, name=name)
 
     def _divide_by_shared(self, x: Value, divisor: Value, result: Tile) -> Value:
         """Markstein's correction of x times the reciprocal, which many lanes then share."""

@@ -1,79 +1,27 @@
-"""Seeded random graphs with products, inputs to match, and random schedules for them."""
+"""Graphs around matrix products: with views and work on either side, and chained."""
 
 import math
-import random
-from contextlib import suppress
-from dataclasses import replace
 
-from codegen import Builder, GraphError, from_torch
-from codegen.gen.pipeline import lower
-from codegen.gen.running.samples import random_inputs
-from codegen.gen.schedule.search import Scheduler
-from codegen.gen.targets.triton.matrix.cores import MMA
-from codegen.gen.targets.triton.target import TritonTarget
+from codegen import GraphError
+
+from .draft import Draft
 
 _ALIGNED = [16, 32, 64, 64, 96, 128, 128, 192, 256, 320]
 _RAGGED = [8, 24, 40, 72, 136, 200, 264]  # Rows of whole 16-byte units, in 16-bit types.
 _ODD = [2, 3, 7, 17, 20, 37, 67, 100, 131, 257]
-_DTYPES = ["bf16"] * 4 + ["f16"] * 3 + ["f32", "i8"]
+_FLOATS = ["bf16"] * 8 + ["f16"] * 6 + ["f32"] * 2
+_DTYPES = [*_FLOATS, "i8", "i8", "f8e4m3", "f8e5m2"]
 _ACTIVATIONS = ["relu", "gelu", "silu", "tanh", "sigmoid", "square", "abs"]
-_MOST_ELEMENTS = 600_000
 
 
-def random_product(seed):
-    """A graph, and its inputs."""
-    for attempt in range(100):
-        maker = _Maker(f"product_{seed}", random.Random(seed * 100 + attempt))
-        with suppress(GraphError):
-            graph = maker.graph()
-            sizes = {name: maker.sizes[name] for name in graph.sizes}
-            margins = [_MOST_ELEMENTS - type.numel for type in graph.types.values()]
-            for node in graph.nodes:
-                needs = node.op.requirements(*graph.operand_types(node))
-                margins += (*node.type.shape, *(margin for margin, _ in needs))
-            if all(margin.evaluate(sizes) >= 0 for margin in margins):
-                return graph, random_inputs(graph, sizes, seed)
-    raise AssertionError(f"seed {seed} gives no graph")
-
-
-def any_product_schedule(graph, target, seed):
-    """A plan from legal schedules picked at random, on the matrix unit wherever one can be."""
-    generator = random.Random(seed)
-    cores = generator.choice([2, 8, 132])
-    unit = target.machine.matrix and replace(target.machine.matrix, cores=cores)
-    # Dear launches make the cost model accept nearly every fusion that is legal.
-    machine = replace(target.machine, matrix=unit, launch_us=generator.choice([5.0, 1000.0]))
-
-    def choose(ways):
-        multiplying = [w for w in ways if any(part.section.dots for part in w.phases[0])]
-        return generator.choice(multiplying or ways)
-
-    scheduler = Scheduler(machine, target.fits, choose, thorough=True)
-    return lower(graph, target, scheduler=scheduler).plan
-
-
-def with_mma(target):
-    """Lowers products as sm_80 does, for a later GPU that also has those instructions."""
-    return TritonTarget(replace(target.architecture, matrix=MMA))
-
-
-class _Maker:
-    def __init__(self, name, generator):
-        self.pick, self.random = generator.choice, generator
+class Products(Draft):
+    def graph(self):
         self.sizes = {size: self.pick([0, 1, 5, 37, 64, 150, 150, 300]) for size in "mnk"}
-        self.builder = Builder(name)
-        self.dtype = self.pick(_DTYPES)
+        self.dtype = self.dtype_of(_DTYPES)
         # Mostly, one graph's sizes are of one kind, so that whole graphs reach each hardware path.
         self.lengths = self.pick([_ALIGNED, _ALIGNED + _RAGGED, _RAGGED, _ALIGNED + _RAGGED + _ODD])
-
-    def graph(self):
-        kind = self.pick(
-            [self.product] * 9 + [self.attention] * 5 + [self.mlp, self.loss] * 2 + [0]
-        )
-        return self.builder.build(*kind()) if kind else self.pytorch_attention()
-
-    def chance(self, probability):
-        return self.random.random() < probability
+        kind = self.pick([self.product] * 9 + [self.attention] * 6 + [self.mlp, self.loss] * 2)
+        return self.finish(*kind())
 
     def size(self, symbol):
         if self.chance(0.3):
@@ -81,8 +29,7 @@ class _Maker:
         return self.pick(self.lengths)
 
     def input(self, shape, dtype=None):
-        text = f"{dtype or self.dtype}[{', '.join(map(str, shape))}]"
-        return self.builder.input(f"x{len(self.builder.inputs)}", text)
+        return self.declare(shape, dtype or self.dtype)
 
     def operand(self, *shape):
         """A value of that shape, which is often a view or some work on inputs."""
@@ -125,19 +72,19 @@ class _Maker:
     def computed(self, shape):
         x = self.input(shape)
         if self.chance(0.4):
-            return self.builder.op(self.pick(_ACTIVATIONS if x.dtype.is_float else ["abs"]), x)
+            return self.op(self.pick(_ACTIVATIONS if x.dtype.is_float else ["abs"]), x)
         other = self.input([size if self.chance(0.6) else 1 for size in shape])
-        return self.builder.op(self.pick(["add", "mul", "maximum"]), x, other)
+        return self.op(self.pick(["add", "mul", "maximum"]), x, other)
 
     def converted(self, shape):
-        x = self.input(shape, self.pick(_DTYPES))
+        x = self.input(shape, self.dtype_of(_DTYPES))
         if self.dtype == "i8" or self.chance(0.3):
             return x
         return (x.cast("f32") * (1 / 64 if x.dtype.is_integer else 1)).cast(self.dtype)
 
     def normalised(self, shape):
         x = self.input(shape)
-        return self.builder.op(self.pick(["rms_norm", "layer_norm", "softmax"]), x)
+        return self.op(self.pick(["rms_norm", "layer_norm", "softmax"]), x)
 
     def product(self):
         m, n, k = map(self.size, "mnk")
@@ -184,13 +131,13 @@ class _Maker:
         axis = self.pick([-1, -1, max(-2, -y.rank)])
         match self.random.randrange(8):
             case 0 | 1:
-                return self.builder.op(self.pick(["sum", "max", "mean", "var"]), y, axis)
+                return self.op(self.pick(["sum", "max", "mean", "var"]), y, axis)
             case 2:
-                return self.builder.op(self.pick(["softmax", "log_softmax"]), y * 0.125, axis)
+                return self.op(self.pick(["softmax", "log_softmax"]), y * 0.125, axis)
             case 3:
-                return self.builder.op(self.pick(["layer_norm", "rms_norm"]), y)
+                return self.op(self.pick(["layer_norm", "rms_norm"]), y)
             case 4:
-                return self.builder.op(self.pick(["argmax", "argmin"]), y, axis)
+                return self.op(self.pick(["argmax", "argmin"]), y, axis)
             case 5:
                 return y.transpose()
             case 6:
@@ -200,14 +147,14 @@ class _Maker:
     def pointwise(self, y):
         match self.random.randrange(4):
             case 0:
-                return self.builder.op(self.pick(_ACTIVATIONS), y * 0.125)
+                return self.op(self.pick(_ACTIVATIONS), y * 0.125)
             case 1:
                 return y.cast(self.pick(["f32", "bf16"]))
         other = self.operand(*(size if self.chance(0.6) else 1 for size in map(_plain, y.shape)))
-        return self.builder.op(self.pick(["add", "mul"]), y, other)
+        return self.op(self.pick(["add", "mul"]), y, other)
 
     def attention(self):
-        self.dtype = self.pick(_DTYPES[:-1])
+        self.dtype = self.pick(_FLOATS)
         m = self.size("m")
         n = m if self.chance(0.5) else self.size("n")
         depth, width = (self.pick([16, 24, 32, 32, 64, 64, 80, 128, 20]) for _ in "dw")
@@ -222,13 +169,15 @@ class _Maker:
             scores += self.input(self.pick([[m, n], [n], [*heads, m, n], [m, 1]]))
         keep = self.mask(m, n) if self.chance(0.7) else None
         if self.chance(0.2):
-            weights = self.builder.op(self.pick(["sigmoid", "relu"]), scores)
+            weights = self.op(self.pick(["sigmoid", "relu"]), scores)
             weights = weights if keep is None else keep.where(weights, 0)
         else:
             if keep is not None:
                 scores = keep.where(scores, self.pick([-math.inf] * 3 + [-1e4]))
             weights = scores.softmax(-1)
         y = weights.cast(v.dtype) @ v
+        if self.chance(0.1):  # As PyTorch's own attention treats a row that is wholly masked.
+            y = (scores.max(-1, True) == -math.inf).where(0, y)
         if self.chance(0.25):
             y *= self.input(y.shape).sigmoid()
         extras = [[]] * 5 + [[scores.logsumexp(-1)], [scores.max(-1)], [weights]]
@@ -261,7 +210,7 @@ class _Maker:
         narrow, out = (self.pick([16, 32, 40, 64, 128, 7]) for _ in "io")
         x = self.operand(m, narrow)
         h = x.linear(self.operand(hidden, narrow)) * 0.125
-        h = self.builder.op(self.pick(_ACTIVATIONS), h)
+        h = self.op(self.pick(_ACTIVATIONS), h)
         if self.chance(0.3):
             h *= x.linear(self.operand(hidden, narrow))
         h = h.clip(-100, 100).cast(self.dtype)
@@ -279,23 +228,6 @@ class _Maker:
             return [logits.logsumexp(-1) - logits.gather(self.input([m, 1], "i64"), -1)[:, 0]]
         distances = w.cast("f32").square().sum(-1) - logits
         return [distances.min(-1), distances.argmin(-1)]
-
-    def pytorch_attention(self):
-        import torch
-
-        dtype = self.pick([torch.bfloat16, torch.float16, torch.float32])
-        m, n, depth = self.pick(self.lengths), self.pick(self.lengths), self.pick([16, 40, 64])
-        groups, mask = self.pick([4, 2, 1]), self.pick([None, None, torch.bool, dtype])
-        options = {"is_causal": not mask and self.chance(0.7), "scale": self.pick([None, 0.2])}
-        shapes = [(1, 4, m, depth), *[(1, groups, n, depth)] * 2]
-        examples = [torch.empty(shape, dtype=dtype) for shape in shapes]
-        examples += [torch.empty(self.pick([1, m]), n, dtype=mask)] if mask else []
-
-        def attention(*tensors):
-            attend = torch.nn.functional.scaled_dot_product_attention
-            return attend(*tensors, enable_gqa=groups < 4, **options)
-
-        return from_torch(attention, examples)
 
 
 def _plain(size):
