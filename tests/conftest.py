@@ -30,7 +30,9 @@ def cli(monkeypatch, capsys):
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="Rewrite tests/golden/.")
     parser.addoption(
-        "--full-size", action="store_true", help="Also compile the benchmark's products."
+        "--full-size",
+        action="store_true",
+        help="Also run the cases that take gigabytes or minutes.",
     )
 
 

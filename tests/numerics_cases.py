@@ -62,6 +62,16 @@ def _centred(b, x):
     return [(third - third.max(-1, keepdims=True)).max(-1)]
 
 
+def _cancelling(large, dtype):
+    """Rows that sum to 62, if nothing rounds to 16 bits on the way."""
+    return np.tile([large, *[1] * 62, -large], (64, 1)).astype(dtype.numpy)
+
+
+def _kept_and_stored(b, x):
+    odd = x * 2 + 1
+    return [odd, odd.cast("f32") - 256, odd.cast("f32").sum()]
+
+
 _MASKED_SOFTMAX = _ending_in(0.5, 2, 0, (2, 50000)) + f32([[0], [NAN]])
 
 CASES = {
@@ -73,6 +83,35 @@ CASES = {
     ),
     "same bits at every use": Case(
         _centred, lambda: [f32(np.random.default_rng(0).normal(size=(3, 20011)))], [[0, 0, 0]]
+    ),
+    "same bits, kept or stored": Case(
+        _kept_and_stored, lambda: [np.full(3, 129, DType.BF16.numpy)], [[260] * 3, [4] * 3, 780]
+    ),
+    "16-bit floats are computed in f32": Case(
+        lambda b, x, y, w: [x.sum(1), y.sum(1), x.linear(w), (x + 1) - x],
+        lambda: [
+            _cancelling(2048, DType.F16),
+            _cancelling(256, DType.BF16),
+            ones(64, 64, dtype=np.float16),
+        ],
+        [np.full(64, 62), np.full(64, 62), np.full((64, 64), 62), ones(64, 64)],
+    ),
+    "an f32 product is not tf32": Case(
+        lambda b, x, w: [x.linear(w)],
+        lambda: [ones(64, 64) + 2**-16, np.eye(64, dtype=np.float32)],
+        [ones(64, 64) + 2**-16],
+    ),
+    "NaN, infinities and ties": Case(
+        lambda b, x: [x.relu(), x.minimum(1), x.round(), x < x.flip(0), x.min(), x.argmin()],
+        lambda: [f32([0.5, 2.5, NAN, -INF, -1.5, INF])],
+        [
+            [0.5, 2.5, NAN, 0, 0, INF],
+            [0.5, 1, NAN, -INF, -1.5, 1],
+            [0, 2, NAN, -INF, -2, INF],
+            [1, 0, 0, 0, 1, 0],
+            NAN,
+            2,
+        ],
     ),
     "argmax": Case(
         lambda b, x: [x.argmax(1)], lambda: [f32([[1, NAN, 9, NAN], [5, 7, 7, 0]])], [[1, 1]]

@@ -51,16 +51,26 @@ _BODIES = [
     "l = Less(half, half) y = If<then_branch = t () => (float[] p) { p = Neg(x) }, "
     "else_branch = f () => (float[] q) { q = LayerNormalization(x, half) }>(l)",
 ]
-MODELS = [
-    parse(f"(float[n,2,4,4] x) => (float[] y) {_WEIGHTS} {{ {body} }}")
-    for body in _BODIES
-]
+MODELS = [parse(f"(float[n,2,4,4] x) => (float[] y) {_WEIGHTS} {{ {body} }}") for body in _BODIES]
 
 _INTEGERS = [0, 1, -1, 2, -2, 3, 5, 7, 64, -100, 1000, 10**6, 2**31, 2**40, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 0.3, 1e-45, 1e9, 3e38, float("inf"), float("nan")]
 _NUMBERS = [*map(str, _INTEGERS + _FLOATS), "9" * 30, "1e999", "n", "n * n", "-n", "true", "null"]
 _SCRAPS = [*"\t\n\r\0 ,:-#&*!|>?%@'\"\\[]{}\ufeff\xa0\u2028é", "[]", "{}", "&a ", "*a", "<<: ", "!!int ", "---\n", "\\ud800"]  # fmt: skip
-_ONNX_WORDS = ["", "n", "x", "y", "w", "zero", "half", "n+1", "\n", "SAME_UPPER", "cubic", "reflect"]
+_ONNX_WORDS = [
+    "",
+    "n",
+    "x",
+    "y",
+    "w",
+    "zero",
+    "half",
+    "n+1",
+    "\n",
+    "SAME_UPPER",
+    "cubic",
+    "reflect",
+]
 _WORD = re.compile(r"-?\d[\w.-]*|\w+")
 
 
@@ -82,7 +92,9 @@ def mutate_text(text, generator):
             text = text[:at] + generator.choice(_SCRAPS) + text[at + generator.randrange(3) :]
         elif lines := text.splitlines(keepends=True):
             place = generator.randrange(len(lines))
-            lines[place : place + generator.randrange(2)] = generator.sample(lines, generator.randrange(2))
+            lines[place : place + generator.randrange(2)] = generator.sample(
+                lines, generator.randrange(2)
+            )
             text = "".join(lines)
     return text
 

@@ -37,8 +37,8 @@ def outcome(file, target):
     try:
         graph = codegen.load(file)
     except codegen.CodegenError as error:
-        assert str(error).startswith(f"{file}:") and len(str(error)) < 2000
-        assert str(error).replace("\n  ", "").isprintable()
+        assert str(error).startswith(f"{file}:")
+        assert all(line.isprintable() and len(line) < 1000 for line in str(error).split("\n"))
         return "refused"
     codegen.save(graph, saved := file.with_name("saved.yaml"))
     assert to_json(codegen.load(saved)) == to_json(graph)

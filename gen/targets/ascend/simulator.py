@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from ....ir.errors import ArgumentError, CheckError
 from .hardware import Core
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # A buffer's role, as the runtime spells it.
 _INPUT, _OUTPUT, _SCRATCH, _UPDATED = "iosu"
+_HOLE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Executable:
             for name, array in buffers.items():
                 with files[name].open("wb") as file:
                     if roles[name] in (_INPUT, _UPDATED):
-                        file.write(array.tobytes())
+                        _write_sparsely(array, file)
                     file.truncate(array.nbytes)
             self._execute("\n".join(job), folder, timeout)
             for name, array in buffers.items():
@@ -151,6 +152,15 @@ def _roles(
                 raise ArgumentError(f"the array for {name!r} is not writeable")
             roles[name] = role
     return roles
+
+
+def _write_sparsely(array: NDArray[Any], file: BinaryIO) -> None:
+    """Long runs of zeros stay holes in the file, which take neither time nor room."""
+    data = array.ravel().view("u1")
+    for start in range(0, len(data), _HOLE_BYTES):
+        if (part := data[start : start + _HOLE_BYTES]).max():
+            file.seek(start)
+            file.write(part.data)
 
 
 def _fill(array: NDArray[Any], file: Path) -> None:
