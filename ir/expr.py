@@ -290,7 +290,7 @@ class Expr:
         return "-" + text[3:] if text.startswith(" - ") else text[3:] or "0"
 
     def __str__(self) -> str:
-        return self.spell()
+        return self.spell() if self.constant is None else f"{self.constant:d}"
 
     __repr__ = __str__
 

@@ -97,15 +97,18 @@ def run(graph_name, way, ops):
     graph = GRAPHS[graph_name](ops)
     start = time.process_time()
     areas = len(WAYS[way](graph).areas)
-    seconds = time.process_time() - start
+    return time.process_time() - start, peak_megabytes(), areas
+
+
+def peak_megabytes():
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), areas
+    return peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def best_run(repeats, *case):
+def best_run(repeats, measure, *case):
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        return min(pool.submit(run, *case).result() for _ in range(repeats))
+        return min(pool.submit(measure, *case).result() for _ in range(repeats))
 
 
 def main():
@@ -122,8 +125,8 @@ def main():
     print("|---" * 7 + "|")
     for graph in options.graph or GRAPHS:
         for way in options.way or WAYS:
-            short, _, _ = best_run(options.repeats, graph, way, few)
-            long, megabytes, areas = best_run(options.repeats, graph, way, many)
+            short, _, _ = best_run(options.repeats, run, graph, way, few)
+            long, megabytes, areas = best_run(options.repeats, run, graph, way, many)
             missed |= long > min(MOST_SECONDS, MOST_GROWTH * short) or megabytes > MOST_MEGABYTES
             figures = f"{short:.2f} s | {long:.2f} s | {long / short:.1f}x | {megabytes:.0f} MB"
             print(f"| {graph} | `{way}` | {figures} | {areas:,} |", flush=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from string import ascii_letters
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -35,6 +36,7 @@ class Subscripts(NamedTuple):
         return f"{self.left},{self.right}->{self.result}"
 
 
+@lru_cache(1 << 10)
 def _parse(equation: str, left: TensorType, right: TensorType) -> Subscripts:
     match = _EQUATION.fullmatch(equation.replace(" ", "")[:200])
     if not match:

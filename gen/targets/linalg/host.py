@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ....ir.expr import Expr
-from ....ir.kernel import Buffer
+from ....ir.kernel import Buffer, Kernel
 from ....ir.plan import Plan
 from ...constants import CONSTANTS_FILE
 from .arithmetic import Arithmetic, constant
@@ -28,7 +28,10 @@ def entry_buffers(plan: Plan) -> tuple[Buffer, ...]:
 def print_host(plan: Plan, kernels: Sequence[Function]) -> str:
     writer = Arithmetic()
     _read_sizes(plan, writer)
-    users = {b: [k for k in plan.kernels if b in k.buffers] for b in plan.scratch}
+    users: dict[Buffer, list[Kernel]] = {buffer: [] for buffer in plan.scratch}
+    for kernel in plan.kernels:
+        for buffer in filter(users.__contains__, kernel.buffers):
+            users[buffer].append(kernel)
     for kernel, function in zip(plan.kernels, kernels, strict=True):
         scratch = [buffer for buffer in kernel.buffers if buffer in users]
         writer.body += (Alloc(memref_of(b)) for b in scratch if users[b][0] is kernel)
