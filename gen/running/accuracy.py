@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -38,6 +38,7 @@ class Verdict:
     error: float  # The largest, against float64.
     allowed: float
     is_right: bool
+    is_rerounded: bool = False  # Whether it took the element-by-element runs to decide.
 
 
 class _Jittered(Arithmetic):
@@ -180,7 +181,7 @@ class Judge:
             for reach, values in zip(reaches, run, strict=True):
                 reach.add(values)
             if _are_right(verdicts := self._verdicts(outputs, [r.covers() for r in reaches])):
-                return verdicts
+                return [replace(verdict, is_rerounded=True) for verdict in verdicts]
         return None
 
 

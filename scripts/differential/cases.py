@@ -96,13 +96,20 @@ def draw_case(seed, missing_dtypes=(), kind=None):
     for attempt in count():
         generator = random.Random(f"{seed} {attempt}")
         kind = kind or generator.choice([Steps, Steps, Steps, Products])
-        data = generator.choices(KINDS, [4, 2, 3, 1])[0]
+        data = generator.choices([*KINDS], KINDS.values())[0]
         draft = kind(f"random_{seed}", generator, missing_dtypes)
         with suppress(GraphError):
             graph = without_unread_inputs(draft.graph())
             case = Case(graph, {name: draft.sizes[name] for name in graph.sizes}, data, seed)
-            if case.is_valid():
+            if case.is_valid() and (generator.random() < 0.15 or _is_telling(case)):
                 return case
+
+
+def _is_telling(case):
+    """A result that is empty, uniform or mostly NaN shows few faults, so few such are kept."""
+    result = evaluate(case.graph, case.inputs)[0]
+    finite = result[np.isfinite(result)]
+    return 2 * finite.size > result.size and (result.size == 1 or finite.min() != finite.max())
 
 
 def without_unread_inputs(graph):

@@ -114,13 +114,18 @@ def run_check(check, case, arch, forced=None):
         return {"nodes": len(case.graph.nodes)}
     target = check.find_target(arch)
     found, is_all = plans(case, target, forced or check.forced)
-    judge = Judge(case.graph, case.inputs)
+    judge, is_rerounded = Judge(case.graph, case.inputs), False
     for number, plan in enumerate(found):
         outputs = check.run(plan, target, case.inputs)
         for verdict in judge(outputs) if outputs else ():
+            is_rerounded |= verdict.is_rerounded
             if not verdict.is_right:
                 raise CheckError(
                     f"wrong result: {verdict.output} is off by {verdict.error:.3g}, "
                     f"where {verdict.allowed:.3g} is allowed, under plan {number}"
                 )
-    return {"plans": len(found), "under_every_schedule": int(is_all)}
+    return {
+        "plans": len(found),
+        "under_every_schedule": int(is_all),
+        "rerounded": int(is_rerounded),
+    }

@@ -9,9 +9,10 @@ from codegen.gen.running.samples import integer_bound
 from codegen.ir.dtypes import DType
 from codegen.ir.ops.contractions import Einsum, Linear, Matmul
 
-KINDS = ("normal", "ties", "special", "wide")
+KINDS = {"normal": 6, "ties": 3, "special": 4, "dense": 2, "wide": 3}  # With their weights.
 _TIES = [-2, -1, -0.5, -0.0, 0, 0.5, 1, 1, 2, 3]
 _SPECIAL = [math.nan, math.inf, -math.inf, -math.inf, 0, -0.0]
+_SPREADS = [(1, 0), (1e-3, 0), (1e-12, 0), (8, 0), (30, 0), (1e3, 0), (1e6, 0), (1, 100)]
 
 
 def make_inputs(graph, sizes, kind, seed):
@@ -26,16 +27,19 @@ def make_inputs(graph, sizes, kind, seed):
             values = _integers(generator, shape, dtype, kind, bound)
         else:
             values = _floats(generator, shape, "normal" if name in finite else kind)
-        arrays.append(dtype.round_array(np.asarray(values)))
-    return [np.asarray(array) for array in arrays]
+        with np.errstate(over="ignore"):
+            arrays.append(np.asarray(dtype.round_array(np.asarray(values))))
+    return arrays
 
 
 def _floats(generator, shape, kind):
     if kind == "ties":
         return generator.choice(np.float32(_TIES), shape)
+    if kind == "dense":  # So that special values meet each other.
+        return generator.choice(np.float32(_TIES * 2 + _SPECIAL), shape)
     values = np.asarray(generator.standard_normal(shape, np.float32))
     if kind == "wide":
-        scale, offset = generator.choice([(1, 0), (1e-3, 0), (8, 0), (30, 0), (1, 100)])
+        scale, offset = generator.choice(_SPREADS)
         return np.float32(values * scale + offset)
     if kind == "special" and generator.random() < 0.7:
         if values.ndim > 1 and values.size and generator.random() < 0.3:
@@ -47,6 +51,8 @@ def _floats(generator, shape, kind):
 
 def _integers(generator, shape, dtype, kind, bound):
     """Mostly within every gather's table."""
+    if kind == "dense":
+        return generator.choice([*dtype.limits, 0, 1, -1, 2, -2, 7], shape)
     bound = 3 if kind == "ties" else 100_000 if kind == "wide" and dtype.itemsize > 1 else bound
     values = np.asarray(generator.integers(0 if dtype is DType.U8 else -bound, bound, shape))
     if kind == "special":

@@ -36,7 +36,7 @@ class Steps(Draft):
             *[self.activate, self.arg_reduce, self.halves, self.flip, self.pad, self.broadcast],
             *[self.stack, self.gather, self.take, self.source, self.source, self.contract],
         ]
-        wanted = self.random.randint(2, 10)
+        wanted = self.random.randint(3, self.pick([8, 16]))
         while len(self.values) < wanted:
             with suppress(GraphError):
                 value = self.pick(steps)(self.pick(self.values[-3:] + self.values[-1:] * 3))
