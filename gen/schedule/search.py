@@ -6,7 +6,7 @@ It is a branch and bound. Each step is given a time to beat, and skips what is s
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -21,7 +21,7 @@ from .matrix.search import MatrixSearch
 from .nest import Nest, group_stores
 from .rescaling import hoist_divisors
 from .schedules import Schedule, Scheduled, side_by_side
-from .splitting import split
+from .splitting import Split, split
 from .staging import stage
 from .terms import Refusal, Terms
 from .trace import Work, trace
@@ -37,7 +37,6 @@ class Scheduler:
     # Picks one of a nest's legal schedules, which come cheapest first. It is offered even those
     # that cannot be the cheapest, and which the search otherwise never makes.
     choose: Callable[[list[Schedule]], Schedule] | None = None
-    thorough: bool = False
     exhaustive: bool = False  # For tuning: offer `choose` every tile and first split too.
     typical: Mapping[str, int] = field(default_factory=dict)  # The run-time sizes to be fast at.
 
@@ -108,8 +107,7 @@ class _Search:
             self._splits and all(self._time_us(option) > close_us for option in options)
         ):
             for axes in split_choices(nest):
-                for chunks, parts in chunkings(nest, machine, axes):
-                    self._add_split(chunks, parts, self._splits - 1)
+                self._add_splits(chunkings(nest, machine, axes), self._splits - 1)
         if refusal and not options:
             raise refusal
         return self._pick(options)
@@ -134,17 +132,39 @@ class _Search:
         unknown_us = math.inf if unit.fuses else 0
         room_us = min((cost.alone_us - cost.floor_us for _, cost in found), default=unknown_us)
         if self._tries_every_split or (self._splits and room_us > self._machine.launch_us):
-            for chunks, parts in search.chunkings():
-                self._add_split(chunks, parts, 0)
+            self._add_splits(search.chunkings(), 0)
 
-    def _add_split(self, chunks: dict[str, Expr], parts: int, later_splits: int) -> None:
-        machine, together = self._machine, self._scheduler._together
+    def _add_splits(self, ways: Iterable[tuple[dict[str, Expr], int]], later_splits: int) -> None:
+        """Ways to cut the same axes leave second halves that differ only in their count of parts.
+
+        To split each of those again would take exponential time on a chain of reductions. So that
+        is tried for the first way, and if it pays there, for the way with the quickest first half.
+        """
+        machine = self._machine
+        begun: list[tuple[Split, Schedule]] = []
+        phases: list[int] = []
+        for chunks, parts in ways:
+            with suppress(Refusal):
+                halves = split(self._nest, chunks, parts)
+                limit_us = self._to_beat_us() - machine.launch_us * bool(halves.second)
+                first = self._scheduler._together(halves.first, 0, limit_us)
+                goes_on = bool(self._scheduler.choose) or not begun
+                begun.append((halves, first))
+                phases.append(self._finish(halves, first, later_splits * goes_on))
+        if phases and phases[0] > 1 and not self._scheduler.choose:
+            quickest = min(begun, key=lambda way: way[1].time_us(machine))
+            if quickest is not begun[0]:
+                with suppress(Refusal):
+                    self._finish(*quickest, later_splits)
+
+    def _finish(self, halves: Split, first: Schedule, splits: int) -> int:
+        """Adds the whole as an option, and gives the count of the second half's phases."""
+        limit_us = self._to_beat_us() - first.time_us(self._machine)
+        second = self._scheduler._together(halves.second, splits, limit_us)
+        scratch = (*halves.scratch, *second.scratch)
+        self._options.append(Schedule(first.phases + second.phases, scratch))
+        return len(second.phases)
+
+    def _to_beat_us(self) -> float:
         rivals = () if self._scheduler.choose else self._options
-        limit_us = min([self._limit_us, *map(self._time_us, rivals)])
-        with suppress(Refusal):
-            halves = split(self._nest, chunks, parts)
-            second_us = machine.launch_us * bool(halves.second)
-            first = together(halves.first, 0, limit_us - second_us)
-            second = together(halves.second, later_splits, limit_us - first.time_us(machine))
-            scratch = (*halves.scratch, *second.scratch)
-            self._options.append(Schedule(first.phases + second.phases, scratch))
+        return min([self._limit_us, *map(self._time_us, rivals)])

@@ -51,9 +51,7 @@ def any_product_plan(graph, target, seed):
     """From legal schedules picked at random, on the matrix unit wherever one can be."""
     generator = random.Random(seed)
     machine = product_machine(target.machine, generator)
-    scheduler = Scheduler(
-        machine, target.fits, lambda ways: generator.choice(_multiplying(ways)), thorough=True
-    )
+    scheduler = Scheduler(machine, target.fits, lambda ways: generator.choice(_multiplying(ways)))
     return lower(graph, target, scheduler=scheduler).plan
 
 
@@ -67,7 +65,7 @@ def plans(case, target, most):
     default, generator = lower(case.graph, target), random.Random(case.seed)
     is_large = case.products > _FEW_PRODUCTS
     alter = product_machine if is_large or generator.random() < 0.25 else small_machine
-    scheduler = Scheduler(alter(target.machine, generator), target.fits, thorough=True)
+    scheduler = Scheduler(alter(target.machine, generator), target.fits)
     is_exhaustive, partition = not is_large or generator.random() < 0.3, default.partition
 
     def plan(pick):

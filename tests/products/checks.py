@@ -25,7 +25,7 @@ def graph_of(function, *types):
 
 def matrix_plan(graph, target, choose=lambda ways: ways[0]):
     """Even for a small graph, since this machine has one core for any other way."""
-    scheduler = Scheduler(replace(target.machine, cores=1), target.fits, choose, thorough=True)
+    scheduler = Scheduler(replace(target.machine, cores=1), target.fits, choose)
     plan = lower(graph, target, scheduler=scheduler).plan
     assert with_products(plan)
     return plan
