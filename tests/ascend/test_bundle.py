@@ -1,6 +1,7 @@
 """The files that the back end emits, and its check of them."""
 
 import subprocess
+from itertools import pairwise
 
 import pytest
 from ascend.graphs import TARGET, graph_of, plan_of
@@ -91,6 +92,15 @@ def test_scratch_lies_in_the_workspace_and_constants_come_from_their_file(tmp_pa
     assert (second, *lines[6:8]) == ("2", "constants is null", "workspace is null")
     passed = [set(map(int, line.split()[1:])) for line in lines[8:-1]]
     assert passed == [{1, 8192 + offset, 4096}, {4096, 3}]
+
+
+def test_scratch_buffers_that_live_at_once_do_not_overlap(tmp_path):
+    plan, sources = emitted("f32[1000000, 2]", lambda x: x.sum() / x.max())
+    *launches, _ = run_host(tmp_path, plan, sources, "Show(Run(0, At(1), At(2), At(4096)));")
+    passed = zip(plan.kernels[-1].buffers, map(int, launches[-1].split()[1:]), strict=True)
+    spans = sorted((at, at + int(b.type.nbytes)) for b, at in passed if b in plan.scratch)
+    assert len(spans) > 1
+    assert all(end <= start for (_, end), (start, _) in pairwise(spans))
 
 
 def test_the_grid_follows_the_chip():
