@@ -1,4 +1,4 @@
-"""Spells a Triton function's types, layouts and numbers, and hands it to the template."""
+"""Picks the syntax of each of a Triton function's ops, and hands it to the template."""
 
 from __future__ import annotations
 
@@ -6,21 +6,10 @@ import math
 import struct
 
 from ....ir.kernel import Kernel
-from ....ir.layouts import (
-    Accumulator,
-    Blocked,
-    DotOperand,
-    Layout,
-    NvmmaShared,
-    SharedLayout,
-    Sliced,
-    SwizzledShared,
-)
-from ....ir.names import Namer
 from ...render import render
 from .architectures import Architecture
-from .descriptors.encodings import spell_encoding
-from .program import Function, Kind, Op, Type, walk
+from .program import Function, Op, walk
+from .spelling import Spelling
 from .versions import Syntax
 
 _CONVERSIONS = ["extf", "truncf", "extsi", "extui", "trunci", "sitofp", "uitofp", "fptosi"]
@@ -69,53 +58,20 @@ _FORMS = {
     "ttg.warp_specialize": "partitions",
     **dict.fromkeys(_MATRIX_OPS, "matrix"),
 }
-_ALIASES: dict[type, str] = {
-    Blocked: "blocked",
-    Sliced: "slice",
-    Accumulator: "mma",
-    DotOperand: "operand",
-    NvmmaShared: "shared",
-    SwizzledShared: "swizzled",
-}
 
 
 def print_function(
     function: Function, kernel: Kernel, architecture: Architecture, syntax: Syntax
 ) -> str:
-    aliases: dict[Layout | SharedLayout, str] = {}
-    namer = Namer()
-
-    def name_layout(layout: Layout | SharedLayout | None) -> None:
-        if layout is not None and layout not in aliases:
-            if isinstance(layout, Sliced | DotOperand):
-                name_layout(layout.parent)
-            aliases[layout] = "#" + namer.unique(_ALIASES.get(type(layout), "linear"))
-
-    def spell_type(type: Type) -> str:
-        element = f"!tt.ptr<{type.element}>" if type.is_pointer else type.element
-        if type.layout is None:
-            return element
-        inside = f"{'x'.join(map(str, type.shape))}x{element}, {aliases[type.layout]}"
-        if type.kind is Kind.SHARED:
-            return f"!ttg.memdesc<{inside}, #smem, mutable>"
-        return (syntax.descriptor if type.kind is Kind.DESCRIPTOR else "tensor<{}>").format(inside)
-
-    for op in walk(function.body):
-        for result in op.results:
-            name_layout(result.type.layout)
+    results = (result for op in walk(function.body) for result in op.results)
     return render(
         "triton/kernel.ttgir.j2",
         function=function,
         kernel=kernel,
         architecture=architecture,
-        aliases=aliases,
         forms=_FORMS,
-        syntax=syntax,
-        type=spell_type,
-        names=lambda values: ", ".join(f"%{value.name}" for value in values),
-        types=lambda values: ", ".join(spell_type(value.type) for value in values),
         literal=_literal,
-        spell_encoding=spell_encoding,
+        **Spelling(results, syntax).for_templates(),
     )
 
 

@@ -14,7 +14,8 @@ from .....ir.errors import ArgumentError
 from .....ir.layouts import Blocked, NvmmaShared, SharedLayout, SwizzledShared
 from .....ir.names import Namer
 from ..program import Function, Kind, Op, Region, Type, Value
-from .encodings import SWIZZLES, Shape, at_rank, bits_of, spell_shape, split_at_rank
+from ..spelling import spell_shape
+from .encodings import SWIZZLES, Shape, at_rank, bits_of, split_at_rank
 
 Body = Callable[..., Value | Sequence[Value] | None]
 

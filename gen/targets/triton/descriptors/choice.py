@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from .....ir.layouts import NvmmaShared
 from ..program import Function, Region, Value
+from ..spelling import spell_shape
 from .encodings import (
     SWIZZLE_ROWS,
     Shape,
     bits_of,
     fallback_encoding,
     rows_and_bytes,
-    spell_shape,
     split_at_rank,
 )
 from .facts import Descriptor, Group, Use, find_families, merged

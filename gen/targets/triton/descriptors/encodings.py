@@ -1,4 +1,4 @@
-"""The `nvmma_shared` encoding: which one suits a shape, and how Triton 3.6 spells it."""
+"""The `nvmma_shared` encoding: which one suits a shape."""
 
 from __future__ import annotations
 
@@ -24,10 +24,6 @@ def bits_of(element: str) -> int:
     if element not in _ELEMENT_BITS:
         raise ArgumentError(f"a descriptor cannot hold {element!r}; use {', '.join(_ELEMENT_BITS)}")
     return _ELEMENT_BITS[element]
-
-
-def spell_shape(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape))
 
 
 def at_rank(sizes: Shape, rank: int) -> Shape:
@@ -63,27 +59,3 @@ def fallback_encoding(
     swizzle = next(fitting, 0) if rows >= SWIZZLE_ROWS else 0
     # Triton calls an order transposed if dimension 0 is fastest, as a lone dimension is.
     return NvmmaShared(swizzle, element_bits, transposed=rank == 1, rank=rank, cta_split=split)
-
-
-def cta_bases(cta_split: Shape) -> list[list[int]]:
-    """The step in parts for each bit of a CTA's number, the last dimension fastest."""
-    dims = range(len(cta_split))
-    return [
-        [1 << bit if other == dim else 0 for other in dims]
-        for dim in reversed(dims)
-        for bit in range(cta_split[dim].bit_length() - 1)
-    ]
-
-
-def spell_encoding(encoding: NvmmaShared) -> str:
-    fields = [
-        f"swizzlingByteWidth = {encoding.swizzle_bytes}",
-        f"transposed = {str(encoding.transposed).lower()}",
-        f"elementBitWidth = {encoding.element_bits}",
-    ]
-    # Triton prints no rank beside a CTA split, but cannot parse the result without it.
-    if encoding.rank != 2:
-        fields.append(f"rank = {encoding.rank}")
-    if bases := cta_bases(encoding.cta_split):
-        fields.append(f"CGALayout = {bases}")
-    return f"#ttg.nvmma_shared<{{{', '.join(fields)}}}>"
