@@ -73,10 +73,17 @@ def _kept_and_stored(b, x):
 
 
 _MASKED_SOFTMAX = _ending_in(0.5, 2, 0, (2, 50000)) + f32([[0], [NAN]])
+_RISING = np.arange(100_000).reshape(2, -1) / 4096
 
 CASES = {
     "running softmax": Case(
         lambda b, x: [x.softmax()], lambda: [_ending_in(0, 2, -INF, (2, 50000))], [_MASKED_SOFTMAX]
+    ),
+    "running softmax with a rising maximum": Case(
+        lambda b, x: [x.softmax()],
+        lambda: [f32(_RISING)],
+        [np.exp(_RISING) / np.exp(_RISING).sum(1, keepdims=True)],
+        tolerance=1e-8,
     ),
     "contraction into fma": Case(
         lambda b, x: [(x * 1e14).softmax()], lambda: [f32([0.3, 0.7, 0.1])], [[0, 1, 0]]
@@ -126,6 +133,11 @@ CASES = {
         lambda b, x: [x.exp().sum(0), x.exp().sum(1)],
         lambda: [0 * ones(4099, 96)],
         [np.full(96, 4099), np.full(4099, 96)],
+    ),
+    "padding lanes in extremes": Case(
+        lambda b, x: [x.min(0), x.min(1), (-x).max(0), (-x).max(1)],
+        lambda: [2 * ones(4099, 7)],
+        [np.full(7, 2), np.full(4099, 2), np.full(7, -2), np.full(4099, -2)],
     ),
     "empty sum": Case(lambda b, x: [x.sum(0)], lambda: [ones(0, 5)], [np.zeros(5)]),
     "empty argmin": Case(lambda b, x: [x.argmin(1)], lambda: [ones(0, 5)], [[]]),

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from ...ir.errors import ArgumentError, GraphError
+from ...ir.expr import product
 from ...ir.graph import Graph
 from ...ir.kernel import Axis, Buffer, Kernel, Role, Section
-from ...ir.plan import Plan, Size
-from ...ir.types import TensorType, parse_size
+from ...ir.plan import Plan, Requirement, Size
+from ...ir.types import MAX_ELEMENTS, TensorType, parse_size
 from ..bundle import MANIFEST, Bundle, KernelInfo, TensorInfo
 from ..constants import CONSTANTS_FILE
 from ..importers.document import LineError, read_json
@@ -62,10 +63,20 @@ def _plan(bundle: Bundle, graph: Graph, constants: dict[str, bytes]) -> Plan:
     if counts != (len(graph.inputs), len(graph.outputs), len(graph.sizes)):
         raise ValueError(f"its inputs, outputs or sizes are not those of {MANIFEST}")
     known: dict[str, Buffer] = {}
+    limits: list[Requirement] = []
+
+    def require_sizes(symbols: Iterable[str]) -> None:
+        if unknown := set(symbols).difference(manifest.sizes):
+            raise KeyError(min(unknown))
 
     def declare(tensors: list[TensorInfo]) -> tuple[Buffer, ...]:
         for tensor in tensors:
-            known[tensor.name] = Buffer(tensor.name, TensorType.parse(tensor.type), tensor.label)
+            declared = TensorType.parse(tensor.type)
+            known[tensor.name] = Buffer(tensor.name, declared, tensor.label)
+            require_sizes(symbol for size in declared.shape for symbol in size.symbols)
+            reason = f"{MANIFEST} gives {tensor.name} the type {declared}, which no array can have"
+            room = MAX_ELEMENTS - product(size + 1 for size in declared.shape)
+            limits.extend(Requirement(margin, reason) for margin in (*declared.shape, room))
         return tuple(known[tensor.name] for tensor in tensors)
 
     def outline(kernel: KernelInfo) -> Kernel:
@@ -74,8 +85,7 @@ def _plan(bundle: Bundle, graph: Graph, constants: dict[str, bytes]) -> Plan:
             for kind in ("read", "write", "size")
         )
         grid = Section((Axis("block", parse_size(kernel.grid), 1, Role.GRID),), ())
-        if unknown := grid.blocks.symbols.union(sizes).difference(manifest.sizes):
-            raise KeyError(min(unknown))
+        require_sizes([*grid.blocks.symbols, *sizes])
         read, written = (tuple(known[name] for name in names) for names in (reads, writes))
         return Kernel(kernel.name, read, written, sizes, (grid,), tuple(kernel.ops))
 
@@ -88,7 +98,7 @@ def _plan(bundle: Bundle, graph: Graph, constants: dict[str, bytes]) -> Plan:
         scratch=declare(manifest.scratch),
         constants={buffer: constants[buffer.name] for buffer in declare(manifest.constants)},
         sizes=tuple(Size(names[s], inputs[name], dim) for s, (name, dim) in graph.sizes.items()),
-        requirements=requirements(graph, names),
+        requirements=(*requirements(graph, names), *limits),
         # A GPU bundle runs through its own launcher.
         kernels=() if manifest.triton else tuple(map(outline, manifest.kernels)),
     )

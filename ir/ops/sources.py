@@ -154,6 +154,8 @@ class Arange(Source):
     dtype: DTypeField = DType.I64
 
     def infer(self, *operands: Any) -> TensorType:
+        require_fit(self.start, DType.I64)
+        require_fit(self.step, DType.I64)
         span = self.stop - self.stop.min(self.start)
         return TensorType(self.dtype, (span.ceil_div(self.step),))
 

@@ -100,6 +100,11 @@ def test_numbers(read, text, number):
         ("rms_norm, args: [h], eps: 1.0e-6", "reshape, args: h, shap: 1", "mean 'shape'"),
         ("rms_norm, args: [h], eps: 1.0e-6", "cast, args: h", "needs the attribute 'dtype'"),
         ("rms_norm, args: [h], eps: 1.0e-6", "sum, args: h, dim: one", "dim is 'one'"),
+        (
+            "rms_norm, args: [h], eps: 1.0e-6",
+            f"arange, stop: 1, step: {2**63}",
+            ":5: .*not fit in i64",
+        ),
         ("[h]", "[hh]", ":5: node 'y'.* called 'hh'; did you mean 'h'"),
         ("[h]", "'h, x'", r"write a list as \[a, b\]"),
         ("[h]", "[[h]]", "not lists"),

@@ -14,8 +14,9 @@ _CHAINS = [
     ["add, args: [x, 1e-6]", "where, args: [s, v0, -inf]", "softmax, args: v1, axis: -1"],
     ["reshape, args: x, shape: [-1, 3]", "slice, args: v0, axis: 0, start: 1, stop: -1, step: 2"],
     ["transpose, args: w, axes: [1, 0]", "flip, args: v0, axis: 1", "cast, args: v1, dtype: i8"],
-    ["expand_dims, args: x, axis: 1", "broadcast_to, args: v0, shape: [n, 2, 6]", "squeeze, args: v1"],
-    ["concat, args: [x, x], axis: 1", "stack, args: [v0, v0], axis: 0", "argmax, args: v1, axis: 2"],
+    ["expand_dims, args: x, axis: 1", "broadcast_to, args: v0, shape: [n, 2, 6]"],
+    ["squeeze, args: s", "logical_not, args: v0"],
+    ["concat, args: [x, x], axis: 1", "stack, args: [v0, v0], axis: 0", "argmax, args: v1"],
     ["pad, args: x, pad_width: [[1, 2], [0, 3]], value: 7", "var, args: v0, axis: [0], ddof: 1"],
     ["gather, args: [x, i], axis: 0", "take, args: [w, i], axis: 0", "pow, args: [v1, 3]"],
     ["full, shape: [2, 6], fill_value: 1.5, dtype: bf16", "max, args: v0, axis: 1, keepdims: true"],
@@ -25,7 +26,7 @@ _CHAINS = [
     ["arange, start: 1, stop: 13, step: 2, dtype: f32", "clip, args: [x, 0, v0]"],
     ["cast, args: x, dtype: f16", "matmul, args: [v0, w], out_dtype: f32", "gelu, args: v1"],
     ["einsum, args: [w, w], equation: 'ab,ac->bc'", "linear, args: [w, v0]"],
-    ["layer_norm, args: x, eps: 1e-5, normalized_shape: [6]", "leaky_relu, args: v0, negative_slope: 0.1"],
+    ["layer_norm, args: x, eps: 1e-5, normalized_shape: [6]", "leaky_relu, args: v0"],
     ["group_norm, args: x, num_groups: 2", "rms_norm, args: v0, eps: 0", "mean, args: v1"],
 ]  # fmt: skip
 GRAPHS = [
@@ -56,7 +57,8 @@ MODELS = [parse(f"(float[n,2,4,4] x) => (float[] y) {_WEIGHTS} {{ {body} }}") fo
 _INTEGERS = [0, 1, -1, 2, -2, 3, 5, 7, 64, -100, 1000, 10**6, 2**31, 2**40, 2**63 - 1, -(2**63)]
 _FLOATS = [0.0, -1.0, 0.3, 1e-45, 1e9, 3e38, float("inf"), float("nan")]
 _NUMBERS = [*map(str, _INTEGERS + _FLOATS), "9" * 30, "1e999", "n", "n * n", "-n", "true", "null"]
-_SCRAPS = [*"\t\n\r\0 ,:-#&*!|>?%@'\"\\[]{}\ufeff\xa0\u2028é", "[]", "{}", "&a ", "*a", "<<: ", "!!int ", "---\n", "\\ud800"]  # fmt: skip
+_SCRAPS = [*"\t\n\r\0 ,:-#&*!|>?%@'\"\\[]{}\ufeff\xa0\u2028é"]
+_SCRAPS += ["[]", "{}", "&a ", "*a", "<<: ", "!!int ", "---\n", "\\ud800"]
 _ONNX_WORDS = [
     "",
     "n",

@@ -1,6 +1,5 @@
-"""A damaged file gives kernels or a clean error. CODEGEN_MUTATIONS sets how many of each are tried."""
+"""A damaged file gives kernels or a clean error. CODEGEN_MUTATIONS sets how many are tried."""
 
-import json
 import os
 import random
 from collections import Counter
@@ -57,3 +56,24 @@ def test_graph_files(suffix, tmp_path):
         outcomes[outcome(file, generator.choice(TARGET_NAMES))] += 1
     print(outcomes)
     assert min(outcomes["refused"], outcomes["emitted"]) > COUNT // 10
+
+
+@pytest.mark.parametrize("target", ["linalg", "ascend"])
+def test_a_bundles_manifest_graph_and_constants(target, cli, tmp_path):
+    b = codegen.Builder("f")
+    graph = b.build(y=b.input("x", "f32[n, 3]") * b.constant([1.0, 5.0, 2.0]))
+    contents, codes = codegen.emit(graph, target).contents, Counter()
+    for seed in range(COUNT // 5):
+        generator = random.Random(f"{target} {seed}")
+        name = generator.choice(["manifest.json"] * 2 + ["f_graph.json", "constants.safetensors"])
+        data = contents[name]
+        if generator.random() < 0.2:
+            data = mutate_bytes(data, generator)
+        else:
+            data = mutate_text(data.decode("latin-1"), generator).encode("latin-1", "replace")
+        for file, content in (contents | {name: data}).items():
+            (tmp_path / file).write_bytes(content)
+        result = cli("verify", tmp_path)
+        assert result.err.startswith("error: ") or "y: " in result.out or result.code == 0
+        codes[result.code] += 1
+    assert codes[0] and codes[2]

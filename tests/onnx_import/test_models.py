@@ -118,6 +118,7 @@ def test_all_that_is_unsupported_is_listed_at_once():
         (18, "y = Add(x, y)", "nothing defines 'y'"),
         (18, "y = Relu(x) y = Neg(x)", "'y' is already defined"),
         (18, "y = Conv(x, x)", "(Conv): "),
+        (18, f"y = MaxPool<kernel_shape=[1], pads=[{2**62}, 0]>(x)", "must not be over 2^48"),
         (18, "y = DepthToSpace<blocksize=2>(x)", "its inputs (f32[2, 3]) do not fit"),
     ],
 )

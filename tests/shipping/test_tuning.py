@@ -1,6 +1,7 @@
 """Tuning, with the emulator for a GPU and made-up times."""
 
 import json
+import random
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from inputs.mutations import mutate_text
 from support import ROOT, assert_right
 
 import codegen
@@ -212,6 +214,9 @@ def test_an_entry_that_no_longer_applies(change, message, file, cli, tmp_path):
         (None, "No such file"),
         (b"\xff", "is not UTF-8"),
         (b"{", "is not a tuning file"),
+        (b"\n", "is not a tuning file"),
+        (b'{\n"entries": [],\n}', "trailing comma at line 3"),
+        (b"[" * 100_000, "recursion limit"),
         (b'{"format": "codegen-tuning", "version": 2, "entries": []}', "(version: "),
     ],
 )
@@ -225,6 +230,27 @@ def test_a_bad_file(content, message, cli, tmp_path):
         assert result.code == 2 and str(file) in result.err and message in result.err
     if content:
         assert message in cli("tune", graph, "-o", file).err and file.read_bytes() == content
+
+
+def test_a_file_as_an_editor_saves_it(file):
+    clean = codegen.emit(sums(), "nvidia", tuning=file)
+    file.write_bytes(file.read_text().replace("  ", "\t").replace("\n", "\r\n").encode("utf-8-sig"))
+    assert codegen.emit(sums(), "nvidia", tuning=file) == clean
+
+
+def test_a_damaged_file_gives_right_kernels_or_a_message(file, recwarn):
+    text, graph, bundles = file.read_text(), sums(), []
+    for seed in range(60):
+        file.write_text(mutate_text(text, random.Random(seed)))
+        try:
+            bundle = codegen.emit(graph, "nvidia", tuning=file)
+        except codegen.ArgumentError as error:
+            assert str(error).startswith(str(file))
+            continue
+        if bundle not in bundles:
+            bundles.append(bundle)
+            assert codegen.verify(graph, "nvidia", tuning=file, simulated=True).is_right
+    assert bundles and recwarn
 
 
 def test_the_command(cli, monkeypatch, tmp_path):

@@ -53,6 +53,8 @@ def _resize(
     for dim, (length, scale) in _targets(call, x, spans, scales, sizes).items():
         if not 0 < length <= _MAX_LENGTH:
             raise UnsupportedError(f"it must give an axis from 1 to {_MAX_LENGTH} elements")
+        if int(x.shape[dim]) >= 2**31:  # Its tables hold i32.
+            raise UnsupportedError("it resizes an axis of 2^31 elements or more")
         axis = _Axis(int(x.shape[dim]), length, scale, *spans[dim])
         at = _coordinates(call["coordinate_transformation_mode"], axis)
         x = _resampled(call, x, dim, axis, at)

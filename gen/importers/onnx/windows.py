@@ -10,7 +10,7 @@ from ....ir.builder import Value
 from ....ir.dtypes import DType, Scalar
 from ....ir.errors import GraphError, UnsupportedError
 from ....ir.expr import ZERO, Expr, product
-from ....ir.types import strides
+from ....ir.types import MAX_ELEMENTS, strides
 from .reductions import norm
 from .rule import Call, along, fixed, rule, widened
 
@@ -40,6 +40,8 @@ def _settings(
     steps, dilations = (call[name] or [1] * rank for name in ("strides", "dilations"))
     if min([*kernel, *steps, *dilations]) < 1:
         raise GraphError("its kernel, strides and dilations must be positive")
+    if max(map(abs, [*kernel, *steps, *dilations, *(call["pads"] or ())])) > MAX_ELEMENTS:
+        raise GraphError("its kernel, strides, dilations and pads must not be over 2^48")
     if call["auto_pad"] not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise GraphError(f"there is no auto_pad {call['auto_pad']!r:.60}")
     pads = [

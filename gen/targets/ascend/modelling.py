@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ....ir.errors import CheckError
 from ....ir.plan import Plan
 from ..base import Sources
 from .hardware import VECTOR_CORES
@@ -23,6 +24,9 @@ class ModelledPlan:
         self._arch = arch
         files = {kernel.file: kernel.text for kernel in sources.kernels}
         self._executable = build(files) if files else None
+        for kernel, source in zip(plan.kernels, sources.kernels, strict=True):
+            if self._executable and kernel.name not in self._executable.kernels:
+                raise CheckError(f"{source.file} does not define the kernel {kernel.name}")
 
     def __call__(self, buffers: Mapping[str, NDArray[Any]], sizes: Mapping[str, int]) -> None:
         self.run(buffers, sizes)
