@@ -21,7 +21,7 @@ LAYERS = ["alike", "distinct"]
 
 
 def bert(depth, are_alike):
-    """Where layers are not alike, each has a width and an epsilon of its own, and so kernels too."""
+    """Layers that are not alike each have a width, a scale and an epsilon of their own."""
     b = codegen.Builder("bert")
 
     def weight(*shape):

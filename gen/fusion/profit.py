@@ -12,6 +12,7 @@ from ...ir.graph import Argument, Graph, Node
 from ...ir.kernel import Buffer, Section
 from ...ir.names import Namer
 from ...ir.ops.contractions import Einsum
+from ...ir.ops.reductions import Reduce
 from ...ir.ops.views import View
 from ..garbage import without_full_collections
 from ..passes.precision import Precision
@@ -26,6 +27,7 @@ from .redoing import Redoer, quote, retell
 from .rules import EPILOGUE, RULES, Rule
 
 _MOST_TILINGS = 32
+_MANY_REDUCTIONS = 16
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,16 @@ class _Pricer:
         return None
 
 
+def _slack(area: Area, graph: Graph) -> float:
+    """How many times its floor an area may take, and not be redone.
+
+    Vector work beside a product is not in the floor. A redo takes in reductions one at a time, and
+    schedules them all again each time, so with many of them there must be more to win.
+    """
+    reductions = sum(isinstance(graph.node[name].op, Reduce) for name in area.members)
+    return 3 if area.products or reductions > _MANY_REDUCTIONS else 1.5
+
+
 @without_full_collections()
 def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partition:
     """Merges boldly first. Only an area that comes out illegal or slow is redone under the judge.
@@ -181,8 +193,8 @@ def fuse(graph: Graph, scheduler: Scheduler, options: FusionOptions) -> Partitio
         rules = [replace(rule, is_judged=True) if rule is EPILOGUE else rule for rule in rules]
     for area in bold.run(rules):
         price = pricer.price(area.members) if len(area) > 1 else None
-        slack = 3 if area.products else 1.5  # Vector work beside a product is not in its floor.
-        if price and price.time_us > slack * price.floor_us + 4 * scheduler.machine.launch_us:
+        spare_us = 4 * scheduler.machine.launch_us
+        if price and price.time_us > _slack(area, graph) * price.floor_us + spare_us:
             parts, careful = redoer.redo(area, price)
             if price.refusal or sum(pricer.price(p.members).time_us for p in parts) < price.time_us:
                 groups.append(parts)

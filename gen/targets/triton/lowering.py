@@ -13,6 +13,7 @@ from .layouts import Layouts, choose_warps
 from .matrix.kernel import lower_matrix_kernel
 from .program import STORED_ELEMENTS, Function, Kind, Region, Type, without_dead_ops
 from .sections import Scope, SectionLowering
+from .sharing import alike_sections, choose_buffers
 from .writer import Writer
 
 _I32 = Type("i32")
@@ -55,20 +56,30 @@ def _lower_streams(
     writer, warps = scope.writer, choose_warps(kernel.sections, architecture)
     block = writer.op("tt.get_program_id", _I32, name="block")
     transient = _transient_loads(kernel, architecture)
-    for section in kernel.sections:
-        lowering = SectionLowering(section, scope, Layouts(section, warps, architecture.warp_size))
+    groups = alike_sections(kernel.sections)
+    for group in groups:
+        section, buffers = group[0], dict(scope.buffers)
+        layouts = Layouts(section, warps, architecture.warp_size)
+        lowering = SectionLowering(section, replace(scope, buffers=buffers), layouts)
         lowering.memory.transient = transient
         if len(kernel.sections) == 1:
             lowering.lower(block)
             continue
         writer.stem = "section"
-        count = lowering.indexer.scalar(section.blocks, "i32")
+        count = lowering.indexer.scalar(section.blocks * len(group), "i32")
         with writer.region() as ops:
-            lowering.lower(block)
+            own = block
+            if len(group) > 1:
+                writer.comment(f"{len(group)} sections run this code, each on its own buffers.")
+                each = lowering.indexer.scalar(section.blocks, "i32")
+                member = writer.binary("arith.divui", block, each, "section.number")
+                own = writer.binary("arith.remui", block, each, "block")
+                buffers |= choose_buffers(writer, group, member, scope.buffers)
+            lowering.lower(own)
         # A block of an earlier section has a negative number by now, which is large if unsigned.
         chosen = writer.compare("ult", block, count, "section.chosen")
         writer.nest("scf.if", (), [chosen], Region((), tuple(ops)))
-        if section is not kernel.sections[-1]:
+        if group is not groups[-1]:
             block = writer.binary("arith.subi", block, count, "block")
     return Function(kernel.name, warps, Region((), tuple(writer.ops)))
 

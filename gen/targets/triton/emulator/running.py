@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -91,12 +92,19 @@ def _run_agent(region: Region, frame: _Frame, agent: Agent) -> _Run:
 
 
 def _run_region(region: Region, frame: _Frame, agent: Agent) -> _Run:
-    for op in region.ops:
+    for position, op in enumerate(region.ops):
         args = [frame[operand.name] for operand in op.operands]
         results: Any = ()
         if op.name == "scf.if":
             if (taken := frame.narrowed(args[0])).count:
                 yield from _run_region(op.regions[0], taken, agent)
+        elif op.name == "arith.select" and isinstance(args[1], Pointers):
+            if args[0].any() != args[0].all():  # Blocks that go together must share a buffer.
+                rest = replace(region, ops=region.ops[position:])
+                for side in (args[0], ~args[0]):
+                    yield from _run_region(rest, frame.narrowed(side), agent)
+                return []
+            results = [args[1] if args[0].all() else args[2]]
         elif op.name == "scf.for":
             results = yield from _loop(op, args, frame, agent)
         elif op.name == "ttg.warp_specialize":
