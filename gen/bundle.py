@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+)
 
+from ..ir.condition import Condition, Range
 from ..ir.graph import Graph
 from ..ir.kernel import Buffer
 from ..ir.plan import Plan
+from ..ir.types import parse_size
 from .constants import CONSTANTS_FILE, constants_file
 from .garbage import without_full_collections
 from .importers.writer import to_json
+from .schedule.nest import estimate_size
 from .targets.base import Target
 from .weightless import without_weights
 
@@ -39,6 +48,17 @@ class Argument(_Record):
     type: str
 
 
+class When(_Record):
+    """A launch is made only if `size`, a product of run-time sizes, is in one of the ranges."""
+
+    size: str
+    ranges: list[Range]
+
+    @property
+    def condition(self) -> Condition:
+        return Condition(parse_size(self.size), tuple(self.ranges))
+
+
 class KernelInfo(_Record):
     name: str
     file: FileName
@@ -46,6 +66,16 @@ class KernelInfo(_Record):
     grid: str  # The blocks launched, as a Python expression in the run-time sizes.
     arguments: list[Argument]
     options: dict[str, bool | int]
+    when: When | None = None
+
+    def runs_at(self, sizes: Mapping[str, int]) -> bool:
+        """A size that is not given counts as typical."""
+        when = self.when.condition if self.when else None
+        return when is None or when.includes(estimate_size(when.size, sizes))
+
+    @model_serializer(mode="wrap")
+    def _without_absent(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialise(self).items() if value is not None}
 
 
 class Reference(_Record):
@@ -127,6 +157,9 @@ def make_bundle(plan: Plan, target: Target, graphs: Sequence[Graph] = ()) -> Bun
                 *(Argument(name=size, kind="size", type=source.size_type) for size in kernel.sizes),
             ],
             options=dict(source.options),
+            when=When(size=str(kernel.when.size), ranges=list(kernel.when.ranges))
+            if kernel.when
+            else None,
         )
         for kernel, source in zip(plan.kernels, sources.kernels, strict=True)
     ]

@@ -190,6 +190,8 @@ def verify(
         outcome = "right" if verdict.is_right else "WRONG"
         errors = f"error {verdict.error:.3g}, allowed {verdict.allowed:.3g}"
         print(f"  {printable(verdict.output)}: {outcome}; {errors}")
+    if result.not_run:
+        print(f"  not run, since they are for other sizes: {', '.join(result.not_run)}")
     if not result.is_right:
         raise typer.Exit(1)
 

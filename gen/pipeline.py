@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
+from ..ir.condition import Condition, either, holds
 from ..ir.errors import UnsupportedError
 from ..ir.graph import Graph, Node
 from ..ir.kernel import Buffer, Kernel, Load, Store, walk
@@ -12,10 +14,11 @@ from ..ir.kernel_checks import sizes_used, verify_kernel
 from ..ir.names import Namer
 from ..ir.ops.sources import Tensor
 from ..ir.plan import Plan, Requirement, Size
+from .alternatives.stretches import Alternative, Regrouping, alternatives, regrouped
 from .fusion.driver import FusedArea, Partition
 from .fusion.profit import FusionOptions, fuse, imports
 from .garbage import without_full_collections
-from .passes.precision import choose_precision
+from .passes.precision import Precision, choose_precision
 from .passes.simplify import live_nodes, simplify
 from .schedule.schedules import Schedule, Scheduled
 from .schedule.search import Scheduler
@@ -31,17 +34,32 @@ from .twins import for_twin, structure
 class Launch:
     """Where one of the plan's kernels came from."""
 
-    area: FusedArea
+    way: Alternative
+    work: Work  # That its code was made for, which may be an earlier twin's.
     parts: tuple[Scheduled, ...]
+
+    @property
+    def area(self) -> FusedArea:
+        return self.way.area
 
 
 @dataclass(frozen=True)
 class Compilation:
     primitives: Graph
-    partition: Partition
+    partition: Partition  # At the typical sizes.
     launches: tuple[Launch, ...]
     plan: Plan
-    distinct_work: tuple[Work, ...]  # Of each area that is no earlier one's twin.
+
+    @property
+    def distinct_work(self) -> list[Launch]:
+        """A launch of each area, but for twins."""
+        return list({id(launch.work): launch for launch in self.launches}.values())
+
+    def at(self, sizes: Mapping[str, int]) -> Compilation:
+        """What runs at these sizes."""
+        launches = tuple(launch for launch in self.launches if holds(launch.way.when, sizes))
+        partition = regrouped(self.partition, (launch.way.regrouping for launch in launches))
+        return Compilation(self.primitives, partition, launches, self.plan.at(sizes))
 
 
 @without_full_collections()
@@ -59,24 +77,28 @@ def lower(
     names = Namer()
     sizes = {size: names.identifier(size) for size in graph.sizes}
     primitives = simplify(graph, scheduler.machine.native_ops, sizes)
-    partition = partition or fuse(primitives, scheduler, fusion or FusionOptions())
-    memory = _Memory(graph, primitives, partition, names)
-    precision = choose_precision(primitives, memory.buffers.keys())
+    fusion = fusion or FusionOptions()
+    usual = partition or fuse(primitives, scheduler, fusion)
+    ways = alternatives(primitives, usual, scheduler, fusion)
+    memory = _Memory(graph, primitives, [way.area for way in ways], names)
+
+    @cache
+    def precision(regrouping: Regrouping | None) -> Precision:
+        return choose_precision(primitives, memory.stored(regrouped(usual, [regrouping]).areas))
+
+    def work(way: Alternative) -> Work:
+        exports, rounding = memory.exports(way.area), precision(way.regrouping)
+        return Work(primitives, way.area.nodes, exports, memory.buffers, rounding)
 
     scheduled: list[Launch] = []
-    firsts: dict[Hashable, tuple[Work, Schedule, int]] = {}
+    starts: dict[int, int] = {}
     originals: list[int] = []  # For each launch, the first one that runs the same code.
-    for area in partition.areas:
-        work = Work(primitives, area.nodes, memory.exports(area), memory.buffers, precision)
-        if (key := structure(work)) in firsts:
-            first, schedule, start = firsts[key]
-            schedule = for_twin(schedule, first, work, names)
-        else:
-            schedule, start = _schedule(work, scheduler, names, replay), len(scheduled)
-            firsts[key] = work, schedule, start
+    schedules = _schedules(ways, list(map(work, ways)), scheduler, names, replay)
+    for way, (first, schedule) in zip(ways, schedules, strict=True):
         memory.scratch += schedule.scratch
+        start = starts.setdefault(id(first), len(scheduled))
         for number, parts in enumerate(schedule.launches(scheduler.machine), start):
-            scheduled.append(Launch(area, parts))
+            scheduled.append(Launch(way, first, parts))
             originals.append(number)
     if replay:
         replay.warn_of_unused()
@@ -87,7 +109,8 @@ def lower(
         twin = kernels[original] if original < number else None
         suffix = f"_{number}" * (len(scheduled) > 1)
         name = twin.name if twin else names.unique(f"{stem}_kernel{suffix}")
-        kernels.append(make_kernel(name, launch.parts, launch.area.nodes, primitives, twin))
+        kernel = make_kernel(name, launch.parts, launch.area.nodes, primitives, twin)
+        kernels.append(replace(kernel, when=launch.way.when))
     plan = Plan(
         name=stem,
         inputs=memory.inputs,
@@ -100,13 +123,37 @@ def lower(
         requirements=requirements(graph, sizes),
         kernels=tuple(kernels),
     )
-    distinct = tuple(work for work, _, _ in firsts.values())
-    return Compilation(primitives, partition, tuple(scheduled), plan, distinct)
+    return Compilation(primitives, usual, tuple(scheduled), plan)
 
 
-def _schedule(work: Work, scheduler: Scheduler, names: Namer, replay: Replay | None) -> Schedule:
+def _schedules(
+    ways: Sequence[Alternative],
+    works: Sequence[Work],
+    scheduler: Scheduler,
+    names: Namer,
+    replay: Replay | None,
+) -> Iterator[tuple[Work, Schedule]]:
+    """For each way, the first work that the same kernels compute, and its own schedule."""
+    twins: dict[Hashable, list[int]] = {}
+    for number, (way, work) in enumerate(zip(ways, works, strict=True)):
+        twins.setdefault((structure(work), *way.typical.items()), []).append(number)
+    groups = {number: group for group in twins.values() for number in group}
+    made: dict[int, Schedule] = {}
+    for number, (way, work) in enumerate(zip(ways, works, strict=True)):
+        if (first := groups[number][0]) < number:
+            yield works[first], for_twin(made[first], works[first], work, names)
+            continue
+        when = either(ways[twin].when for twin in groups[number])
+        asked = replace(scheduler, typical=way.typical or scheduler.typical)
+        made[number] = _schedule(work, when, asked, names, replay)
+        yield work, made[number]
+
+
+def _schedule(
+    work: Work, when: Condition | None, scheduler: Scheduler, names: Namer, replay: Replay | None
+) -> Schedule:
     try:
-        tuned = replay.schedule(work, scheduler, names) if replay else None
+        tuned = replay.schedule(work, when, scheduler, names) if replay else None
         schedule = tuned or scheduler.schedule(work, names)
     except Refusal as refusal:
         node = work.nodes[-1].source
@@ -133,7 +180,9 @@ def _refuse_missing_dtypes(graph: Graph, target: Target) -> None:
 class _Memory:
     """Gives a buffer to every value that is an input, an output, a constant or an export."""
 
-    def __init__(self, graph: Graph, primitives: Graph, partition: Partition, names: Namer) -> None:
+    def __init__(
+        self, graph: Graph, primitives: Graph, areas: Sequence[FusedArea], names: Namer
+    ) -> None:
         self.buffers: dict[str, Buffer] = {}
         self._written: dict[str, list[Buffer]] = {}
 
@@ -150,8 +199,12 @@ class _Memory:
             for node in primitives.nodes
             if isinstance(node.op, Tensor)
         }
-        read = (name for area in partition.areas for name in imports(area.nodes))
+        self._always = set(self.buffers)
+        read = (name for area in areas for name in imports(area.nodes))
         self.scratch = [allocate(name, name) for name in read if name not in self.buffers]
+
+    def stored(self, areas: Sequence[FusedArea]) -> set[str]:
+        return self._always.union(*(imports(area.nodes) for area in areas))
 
     def exports(self, area: FusedArea) -> list[tuple[str, Buffer]]:
         written = ((name, buffer) for name in area.exports for buffer in self._written[name])

@@ -159,6 +159,7 @@ class Expr:
         quotient, rest = self.split_multiples(divisor)
         return quotient if rest == 0 and divisor != 0 else None
 
+    @lru_cache(1 << 12)  # noqa: B019  Each tiling of an axis asks for its steps.
     def ceil_div(self, divisor: int) -> Expr:
         if self.constant is not None:
             return _atom(-(-self.constant // divisor))

@@ -18,6 +18,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Literal
 
+from .condition import Condition
 from .dtypes import DType, Scalar
 from .expr import ZERO, Expr, product
 from .types import TensorType
@@ -297,6 +298,7 @@ class Kernel:
     sections: tuple[Section, ...]
     ops: tuple[str, ...]  # The graph's nodes that it computes.
     twin_of: Kernel | None = None  # An earlier one whose code, and name, it shares.
+    when: Condition | None = None  # At other sizes, other kernels do its work.
 
     @property
     def buffers(self) -> tuple[Buffer, ...]:

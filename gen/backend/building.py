@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,7 +33,9 @@ _BUILT: dict[tuple[str, str, bool, str], _Built | CodegenError] = {}
 
 
 class Workshop:
-    def __init__(self, options: Options, device: torch.device) -> None:
+    def __init__(self, options: Options, device: torch.device, sizes: Mapping[str, int]) -> None:
+        """`sizes` are the run-time sizes of the call that is being compiled."""
+        self._sizes = sizes
         self._options = options
         self._device = device
 
@@ -54,7 +57,7 @@ class Workshop:
                 if simulated:
                     launcher = Launcher(Simulation(plan, target), wait=lambda: None)
                 else:
-                    launcher = start_launcher(bundle)
+                    launcher = start_launcher(bundle, self._sizes)
                 digest = hashlib.sha256("".join(bundle.files.values()).encode()).hexdigest()
                 _BUILT[key] = _Built(bundle.kernels, digest, launcher)
             except CodegenError as error:
@@ -62,6 +65,9 @@ class Workshop:
         if isinstance(built := _BUILT[key], CodegenError):
             raise built.with_traceback(None)
         return built
+
+    def launches(self, graph: Graph) -> list[KernelInfo]:
+        return [kernel for kernel in self.start(graph).kernels if kernel.runs_at(self._sizes)]
 
     def finish(self, graph: Graph) -> Runner:
         return self.start(graph).launcher.ready()

@@ -18,7 +18,7 @@ from .building import Workshop
 from .constants import fold_numbers, fold_positions
 from .cuda_graphs import Replayer, obstacle
 from .host import host_program
-from .nodes import Support, aliases, is_number, is_piece, results_of, tensors_of
+from .nodes import Support, aliases, is_number, is_piece, results_of, size_hints, tensors_of
 from .options import Options
 from .products import is_product, slower_products
 from .regions import Dataflow, Region, Step
@@ -44,7 +44,7 @@ def compile_graph(
     if device.type == "cpu" and not options.simulate:
         warnings.warn(f"codegen leaves a graph to PyTorch: {_NO_GPU}", stacklevel=1)
         refused |= dict.fromkeys(ours, _NO_GPU)
-    flow, workshop = Dataflow(graph, floating), Workshop(options, device)
+    flow, workshop = Dataflow(graph, floating), Workshop(options, device, size_hints(graph))
     with _disable_current_modes():  # From here, tensors are real.
         if options.products == "vendor":
             refused |= dict.fromkeys(filter(is_product, ours), 'products is "vendor"')
@@ -64,7 +64,7 @@ def compile_graph(
     if options.report is not None:
         compiled = Counter(label(op) for region in regions for op in region.ops)
         others = Counter((label(node), reason) for node, reason in refused.items())
-        kernels = [kernel for region in regions for kernel in workshop.start(region.graph).kernels]
+        kernels = [kernel for region in regions for kernel in workshop.launches(region.graph)]
         options.report(Report(phase, compiled, others, kernels, notes))
 
     def run(args: list[Any]) -> Any:

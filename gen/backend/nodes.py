@@ -109,6 +109,15 @@ def size_sources(graph: fx.Graph) -> dict[str, tuple[fx.Node, int | None]]:
     return sources
 
 
+def size_hints(graph: fx.Graph) -> dict[str, int]:
+    """Each symbol's value in the example, where it has one."""
+    sizes: dict[str, Any] = {
+        symbol: example(node) if dim is None else example(node).shape[dim]
+        for symbol, (node, dim) in size_sources(graph).items()
+    }
+    return {symbol: int(size.node.hint) for symbol, size in sizes.items() if size.node.has_hint()}
+
+
 def sizes_type(symbols: Iterable[str]) -> TensorType:
     """Of an empty tensor, whose shape tells a graph its run-time sizes."""
     return TensorType(DType.U8, (*map(Expr.of, symbols), Expr.of(0)))

@@ -115,7 +115,7 @@ def _times(key: str, region: Region, workshop: Workshop, device: torch.device) -
             given = map(size_sources(region.ops[0].graph).__getitem__, region.sizes)
             shape = [hint(example(n) if d is None else example(n).shape[d]) for n, d in given]
             buffers.insert(0, torch.empty([*shape, 0], dtype=torch.uint8, device=device))
-        times = _race(lambda: run(*buffers), lambda: _in_pytorch(region, dict(values)))
+        times = race(lambda: run(*buffers), lambda: _in_pytorch(region, dict(values)))
     draft = Path(f"{path}.{os.urandom(8).hex()}")
     draft.write_text(json.dumps(times))
     draft.replace(path)
@@ -142,7 +142,7 @@ def _in_pytorch(region: Region, values: dict[fx.Node, Any]) -> None:
         values[node] = node.target(*args, **kwargs)  # type: ignore[operator]
 
 
-def _race(*calls: Callable[[], object]) -> list[float]:
+def race(*calls: Callable[[], object], replays: int = _REPLAYS) -> list[float]:
     """Median microseconds of device time. The cache is cold, as it is for a model's weights."""
     graphs = []
     for call in calls:
@@ -150,7 +150,7 @@ def _race(*calls: Callable[[], object]) -> list[float]:
         graphs.append(capture(call)[0])
     flush = torch.empty(_FLUSH_BYTES // 4, dtype=torch.float32, device="cuda")
     events: list[list[Any]] = [[] for _ in graphs]
-    for _ in range(_REPLAYS):
+    for _ in range(replays):
         for graph, pairs in zip(graphs, events, strict=True):
             pairs.append([torch.Event(enable_timing=True) for _ in range(2)])
             flush.zero_()

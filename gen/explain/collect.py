@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
+from ...ir.condition import Condition, holds
 from ...ir.errors import ArgumentError
 from ...ir.graph import Graph
 from ...ir.kernel import Buffer, Reduce, Section, walk
@@ -20,6 +21,7 @@ from ..targets import find_target
 from .decisions import Decisions
 from .figures import Figures
 from .model import (
+    AlternativeReport,
     AxisReport,
     Explanation,
     KernelReport,
@@ -38,13 +40,14 @@ def explain(
     sizes: Mapping[str, int] | None = None,
     fusion: FusionOptions | None = None,
 ) -> Explanation:
-    """Explains the kernels that `emit` writes. `sizes` change the figures, not the kernels."""
+    """Explains the kernels that `emit` writes. `sizes` choose among them, and set the figures."""
     require_graph(graph)
     chosen = find_target(target, arch)
-    compilation = lower(graph, chosen, fusion)
-    plan, primitives = compilation.plan, compilation.primitives
+    whole = lower(graph, chosen, fusion)
     given = _choose_sizes(graph, sizes or {})
-    values = _plan_sizes(graph, plan, given)
+    values = _plan_sizes(graph, whole.plan, given)
+    compilation = whole.at(values)
+    plan, primitives = compilation.plan, compilation.primitives
     figures = Figures(chosen.machine, values)
     passed = set(plan.scratch)
 
@@ -67,8 +70,11 @@ def explain(
             sections=[_section(section, values) for section in kernel.sections],
             notes=list(source.notes),
             program=show_kernel(kernel),
+            when=str(launch.way.when) if launch.way.when else None,
         )
-        for kernel, source in zip(plan.kernels, chosen.emit(plan).kernels, strict=True)
+        for kernel, launch, source in zip(
+            plan.kernels, compilation.launches, chosen.emit(plan).kernels, strict=True
+        )
     ]
     decisions = Decisions(compilation)
     return Explanation(
@@ -82,6 +88,7 @@ def explain(
             time_us=sum(kernel.modelled.time_us for kernel in kernels),
         ),
         kernels=kernels,
+        at_other_sizes=list(_at_other_sizes(whole.plan, values)),
         merges=decisions.merges,
         refusals=decisions.refusals,
         nodes=list(_nodes(graph, compilation)),
@@ -105,6 +112,15 @@ def _plan_sizes(graph: Graph, plan: Plan, given: Mapping[str, int]) -> dict[str,
             listed = ", ".join(f"{name}={value}" for name, value in given.items())
             raise ArgumentError(f"with {listed}, {requirement.reason}; give other sizes")
     return values
+
+
+def _at_other_sizes(plan: Plan, sizes: Mapping[str, int]) -> Iterator[AlternativeReport]:
+    names: dict[Condition, dict[str, None]] = {}
+    for kernel in plan.kernels:
+        if kernel.when and not holds(kernel.when, sizes):
+            names.setdefault(kernel.when, {})[kernel.name] = None
+    for when, found in names.items():
+        yield AlternativeReport(when=str(when), kernels=list(found))
 
 
 def _section(section: Section, sizes: Mapping[str, int]) -> SectionReport:

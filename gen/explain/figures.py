@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from ...ir.expr import product
 from ...ir.kernel import Axis, Buffer, Kernel, Load, Loop, Op, Role, Section, Store, axes_of, walk
-from ..schedule.cost import estimate, launch_time
+from ..schedule.cost import launch_time
 from ..schedule.machine import Machine
-from ..schedule.matrix.cost import estimate_matrix
 from ..schedule.nest import estimate_size
+from ..schedule.schedules import Scheduled
 from .model import Modelled
 
 
@@ -21,13 +21,7 @@ class Figures:
         self._sizes = sizes
 
     def of_kernel(self, kernel: Kernel) -> Modelled:
-        machine = self._machine
-        costs = [
-            estimate_matrix(section, machine, machine.matrix)
-            if machine.matrix and section.dots
-            else estimate(section, machine)
-            for section in map(self._sized, kernel.sections)
-        ]
+        costs = [Scheduled.of(self._sized(s), self._machine).cost for s in kernel.sections]
         return Modelled(
             bytes=sum(cost.bytes for cost in costs),
             floor_bytes=self.floor([kernel], kernel.buffers),

@@ -49,6 +49,12 @@ class KernelReport(_Record):
     sections: list[SectionReport]
     notes: list[str]  # From the back end.
     program: str  # The kernel level, as text.
+    when: str | None = None  # The sizes at which it runs, as Python, unless that is at all.
+
+
+class AlternativeReport(_Record):
+    when: str
+    kernels: list[str]  # Their names.
 
 
 class Merge(_Record):
@@ -81,6 +87,7 @@ class Explanation(_Record):
     sizes: dict[str, int]  # The run-time sizes that the figures are for.
     modelled: Modelled
     kernels: list[KernelReport]  # In the order that they run.
+    at_other_sizes: list[AlternativeReport] = []
     merges: list[Merge]
     refusals: list[Refusal]
     nodes: list[NodeReport]

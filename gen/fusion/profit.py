@@ -70,6 +70,12 @@ def imports(nodes: Sequence[Node]) -> list[str]:
     return list(dict.fromkeys(o for node in nodes for o in node.operands if o not in inside))
 
 
+def rough_work(graph: Graph, nodes: Sequence[Node], exports: Sequence[str]) -> Work:
+    """Enough to price an area, before buffers are named and roundings are chosen."""
+    buffers = {name: Buffer(name, graph.types[name], name) for name in (*imports(nodes), *exports)}
+    return Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
+
+
 def _hurried(scheduler: Scheduler, operands: int) -> Scheduler:
     """Settles for the best of its first tilings: chained reductions can be split in thousands."""
     most, tried = _MOST_TILINGS + 2 * operands, count(1)
@@ -117,15 +123,14 @@ class _Pricer:
         self, nodes: list[Node], read: list[str], exports: list[str], patience_us: float
     ) -> _Price:
         graph, machine = self._dataflow.graph, self._scheduler.machine
-        buffers = {name: Buffer(name, graph.types[name], name) for name in (*read, *exports)}
-        moved = sum(self._dataflow.estimate(b.type.nbytes) for b in buffers.values())
+        moved = sum(self._dataflow.estimate(graph.types[name].nbytes) for name in (*read, *exports))
         floor = moved / machine.bytes_per_us
         if products_in_a_row(nodes) > max(1, self._max_products):
             return _Price(
                 math.inf, floor, f"it would chain more products than {self._max_products}"
             )
         nodes = [node.model_copy(update={"source": quote(str(n))}) for n, node in enumerate(nodes)]
-        work = Work(graph, nodes, [(name, buffers[name]) for name in exports], buffers, Precision())
+        work = rough_work(graph, nodes, exports)
         scheduler, names = _hurried(self._scheduler, len(read)), Namer(graph.sizes)
         try:
             schedule = scheduler.schedule(work, names, patience_us)

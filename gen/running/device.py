@@ -6,7 +6,7 @@ import ctypes
 import hashlib
 import importlib.util
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -93,21 +93,29 @@ def load_launcher(bundle: Bundle) -> Callable[..., Any]:
     return _as_written(bundle).ready()
 
 
-def start_launcher(bundle: Bundle) -> Launcher:
-    """For a bundle that nobody has edited. It returns while our workers compile the kernels."""
+def start_launcher(bundle: Bundle, sizes: Mapping[str, int] | None = None) -> Launcher:
+    """For a bundle that nobody has edited. It returns while our workers compile the kernels.
+
+    With the first call's `sizes`, the kernels for others are left until a call needs one of them.
+    """
     target = find_target(bundle.manifest.target, bundle.manifest.arch)
     assert isinstance(target, TritonTarget)
     if not target.architecture.vendor.has_driver_launch:
         return _as_written(bundle)  # Triton launches only what it has compiled in this process.
     texts = {kernel.name: bundle.files[kernel.file] for kernel in bundle.kernels}
-    build, names, module = Build(texts, target.architecture), list(texts), _import(bundle)
+    needed = {k.name: texts[k.name] for k in bundle.kernels if sizes is None or k.runs_at(sizes)}
+    first, names, module = Build(needed, target.architecture), list(texts), _import(bundle)
+    builds = dict.fromkeys(needed, first)
 
     def binary(number: int) -> tuple[bytes, int]:
-        made = build.binaries()[names[number]]
+        for name in () if names[number] in builds else (names[number], *names):
+            if name not in builds:
+                builds[name] = Build({name: texts[name]}, target.architecture)
+        made = builds[names[number]].binaries()[names[number]]
         return made.image, made.resources["shared_bytes"]
 
-    vars(module).update(compile_kernels=build.binaries, _binary=binary)
-    return Launcher(module.run, build.binaries)
+    vars(module).update(compile_kernels=lambda only=(): first.binaries(), _binary=binary)
+    return Launcher(module.run, first.binaries)
 
 
 def _as_written(bundle: Bundle) -> Launcher:

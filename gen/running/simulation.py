@@ -32,7 +32,7 @@ class Simulation:
         for buffer, data in plan.constants.items():
             flat = np.frombuffer(data, buffer.type.dtype.numpy)
             arrays[buffer.name] = flat.reshape(buffer.type.concrete_shape(sizes))
-        for buffer in (*plan.outputs, *plan.scratch):
+        for buffer in (*plan.outputs, *plan.at(sizes).scratch):
             arrays[buffer.name] = np.empty(
                 buffer.type.concrete_shape(sizes), buffer.type.dtype.numpy
             )

@@ -49,11 +49,24 @@ def chunkings(
         if parts < 2:
             continue
         chunks = {axis: _chunk(nest, machine, axis, spans[axis], parts) for axis in axes}
-        if all(nest.extent(axis).constant for axis in axes):
-            parts = max(-(-nest.length(axis) // int(chunk)) for axis, chunk in chunks.items())
+        chunks, parts = fewest_parts(nest, chunks, parts)
         if parts > 1 and parts not in offered:
             offered.add(parts)
             yield chunks, parts
+
+
+def fewest_parts(nest: Nest, chunks: dict[str, Expr], parts: int) -> tuple[dict[str, Expr], int]:
+    """Without the parts that rounding the chunks up leaves empty, where that can be known."""
+    if not all(nest.extent(axis).constant or nest.is_told(axis) for axis in chunks):
+        return chunks, parts
+    parts = max(-(-nest.length(axis) // nest.estimate(chunk)) for axis, chunk in chunks.items())
+    # The parts must still cover a run-time extent, whatever it is.
+    return {
+        axis: nest.extent(axis).ceil_div(parts * chunk.divisor) * chunk.divisor
+        if chunk.symbols
+        else chunk
+        for axis, chunk in chunks.items()
+    }, parts
 
 
 def _chunk(nest: Nest, machine: Machine, axis: str, span: frozenset[str], parts: int) -> Expr:

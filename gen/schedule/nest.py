@@ -124,6 +124,11 @@ class Nest:
     def estimate(self, size: Expr) -> int:
         return estimate_size(size, self.pool.typical, self.pool.extents)
 
+    def is_told(self, axis: str) -> bool:
+        """Whether its extent turns on run-time sizes, and the scheduler was told them all."""
+        sizes = self.extent(axis).symbols.difference(self.pool.extents)
+        return bool(sizes) and sizes.issubset(self.pool.typical)
+
     def length(self, axis: str) -> int:
         return max(1, self.estimate(self.extent(axis)))
 

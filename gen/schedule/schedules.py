@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 from ...ir.kernel import Buffer, Section
-from .cost import Cost, launch_time
+from .cost import Cost, estimate, launch_time
 from .machine import Machine
+from .matrix.cost import estimate_matrix
 
 
 @dataclass(frozen=True)
 class Scheduled:
     section: Section
     cost: Cost
+
+    @staticmethod
+    def of(section: Section, machine: Machine) -> Scheduled:
+        if machine.matrix and section.dots:
+            return Scheduled(section, estimate_matrix(section, machine, machine.matrix))
+        return Scheduled(section, estimate(section, machine))
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,14 @@ class Schedule:
                 group.sort(key=lambda part: -part.cost.block_us)
                 for start in range(0, len(group), machine.max_sections):
                     yield tuple(group[start : start + machine.max_sections])
+
+    def at(self, sizes: Mapping[str, int], machine: Machine) -> Schedule:
+        """The same sections, with their costs at other run-time sizes."""
+        phases = (
+            tuple(Scheduled.of(replace(part.section, typical=sizes), machine) for part in phase)
+            for phase in self.phases
+        )
+        return Schedule(tuple(phases), self.scratch)
 
     def time_us(self, machine: Machine, beside_us: float = 0.0) -> float:
         return sum(

@@ -90,6 +90,14 @@ def whole_tile(nest: Nest, axis: str, machine: Machine, multiple: int) -> int:
     return 0 if limit is None else _round_up(limit, machine, multiple)
 
 
+def usual_tile(nest: Nest, axis: str, machine: Machine, multiple: int) -> int:
+    """The tile that covers the axis at the sizes asked for, or 0 if none is known to."""
+    whole = whole_tile(nest, axis, machine, multiple)
+    if whole or not nest.is_told(axis):
+        return whole
+    return _round_up(nest.length(axis), machine, multiple)
+
+
 def _round_up(lanes: int, machine: Machine, multiple: int) -> int:
     if machine.power_of_two_tiles:
         lanes = 1 << (lanes - 1).bit_length()
@@ -103,7 +111,7 @@ class _Tiler:
         innermost = {max(span, key=nest.axes.index) for span in nest.spans if span} - nest.pinned
         self._least = {a: machine.inner_tile_multiple if a in innermost else 1 for a in nest.axes}
         self._runs = frozenset[str]()  # Tiles along these only double, to keep memory aligned.
-        self._whole = {a: whole_tile(nest, a, machine, self._least[a]) for a in nest.axes}
+        self._whole = {a: usual_tile(nest, a, machine, self._least[a]) for a in nest.axes}
         self._roles = {
             axis: Role.GRID if axis in grid else Role.HELD if self._whole[axis] else Role.LOOP
             for axis in nest.axes
@@ -188,6 +196,8 @@ class _Tiler:
             tile, extent = self._tiles[name], self._nest.extent(name)
             if role is Role.LOOP and tile == self._whole[name]:
                 role = Role.HELD
+            if role is Role.HELD and static_limit(extent, self._nest.pool.extents) is None:
+                role = Role.LOOP  # Of one trip, at the sizes asked for.
             elif role is not Role.HELD and extent.constant:  # The same steps, with least padding.
                 lanes = -(-extent.constant // self._steps(name))
                 tile = _round_up(lanes, self._machine, self._least[name])

@@ -42,11 +42,13 @@ class _Runner:
 
 
 class Contest:
-    def __init__(self, work: Work, names: Namer, bench: Bench, seconds: float) -> None:
+    def __init__(
+        self, work: Work, typical: Mapping[str, int], names: Namer, bench: Bench, seconds: float
+    ) -> None:
         self._work = work
         self._names = names
         self._bench = bench
-        self._scheduler = Scheduler(bench.target.machine, bench.target.fits)
+        self._scheduler = Scheduler(bench.target.machine, bench.target.fits, typical=typical)
         self._deadline = time.monotonic() + seconds
         self._longest_timing = 0.0
         self._rejected: list[str] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import Literal
 
@@ -21,7 +22,7 @@ class _Record(BaseModel):
 
 
 class Measured(_Record):
-    """For the reader. A build depends on none of it."""
+    """A build reads only `sizes`, to find which of an area's alternatives was tuned."""
 
     device: str
     sizes: dict[str, int]
@@ -37,6 +38,7 @@ class Entry(_Record):
     arch: str
     area: str  # A hash of its structure.
     schedule: list[list[str]]  # For each phase, the tiles of each section.
+    tiled_for: dict[str, int] = {}  # The run-time sizes at which the scheduler offers it.
     measured: Measured
 
     @property
@@ -69,15 +71,18 @@ class Tuning(_Record):
     def save(self, path: str | os.PathLike[str]) -> None:
         replace_file(Path(path), (self.model_dump_json(indent=2) + "\n").encode())
 
-    def updated(self, newer: Tuning) -> Tuning:
-        """Entries for other graphs and architectures stay, unless they are for the same area."""
-        graphs = {(entry.graph, entry.arch) for entry in newer.entries}
-        areas = {(entry.area, entry.arch) for entry in newer.entries}
-        kept = (
-            entry
-            for entry in self.entries
-            if (entry.graph, entry.arch) not in graphs and (entry.area, entry.arch) not in areas
-        )
+    def updated(self, newer: Tuning, current: Container[str] = ()) -> Tuning:
+        """Entries for other graphs and architectures stay, unless they are for the same area.
+
+        So do those from other sizes, if their areas are among the `current` ones.
+        """
+
+        def replaces(new: Entry, old: Entry) -> bool:
+            if old.area in current and old.measured.sizes != new.measured.sizes:
+                return False
+            return old.arch == new.arch and (old.graph == new.graph or old.area == new.area)
+
+        kept = (old for old in self.entries if not any(replaces(new, old) for new in newer.entries))
         return Tuning.of([*kept, *newer.entries])
 
 

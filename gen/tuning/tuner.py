@@ -56,13 +56,14 @@ def tune(
     cases = _sizes_to_check(plan, list(timed.values()))
     buffers = (*plan.inputs, *plan.outputs, *plan.scratch, *plan.constants)
     names = Namer([*(buffer.name for buffer in buffers), *cases[0]])
-    works = [work for work in compilation.distinct_work if work.exports]
+    launches = compilation.at(cases[-1]).distinct_work
     entries = []
-    with progress("tuning", len(works)) as advance:
-        for work in works:
+    with progress("tuning", len(launches)) as advance:
+        for launch in launches:
+            work, typical = launch.work, dict(launch.way.typical)
             start, ops = time.monotonic(), list(dict.fromkeys(n.source for n in work.nodes))
             try:
-                schedule, measured = Contest(work, names, bench, seconds).run(cases)
+                schedule, measured = Contest(work, typical, names, bench, seconds).run(cases)
             except RuntimeError as error:
                 raise CheckError(
                     f"the device failed while {ops[-1]!r} was tuned: {error}"
@@ -73,13 +74,15 @@ def tune(
                 arch=bench.target.arch,
                 area=area_hash(work),
                 schedule=schedule,
+                tiled_for=typical,
                 measured=measured,
             )
             entries.append(entry)
             report(entry, time.monotonic() - start) if report else advance()
     tuning = Tuning.of(entries)
     if output is not None:
-        _earlier(Path(output)).updated(tuning).save(output)
+        chosen = (launch.work for launch in compilation.distinct_work if launch.way.when)
+        _earlier(Path(output)).updated(tuning, set(map(area_hash, chosen))).save(output)
     return tuning
 
 

@@ -95,7 +95,8 @@ def plans(case, target, most):
         others = (plan(lambda at, ways, picks=picks: picks[at] % ways) for picks in every)
     else:
         others = (plan(at_random) for _ in range(most - 1))
-    found = [default.plan]
+    ways = list(default.plan.each_way())  # Those for other sizes must be right at these too.
+    found = [default.plan, *generator.sample(ways, len(ways) > 1)]
     for other in (first, *(other for other, _ in others)):
         found += [other] * all(other.kernels != seen.kernels for seen in found)
     return found, is_few and not is_large

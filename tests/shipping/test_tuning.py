@@ -27,7 +27,7 @@ from codegen.ir.names import Namer
 pytestmark = pytest.mark.filterwarnings("error::codegen.TuningWarning")
 
 TARGET = find_target("nvidia")
-SIZES = {"rows": 70}
+SIZES = {"rows": 5000}
 
 
 class Emulated:
@@ -86,7 +86,7 @@ def test_the_fastest_schedule_is_the_one_built(tmp_path):
     graph, fake = sums(), Emulated({1: 8.0, 2: 5.0})
     (entry,) = tuned(graph, fake, output=tmp_path / "t.json").entries
     assert (entry.measured.untuned_us, entry.measured.tuned_us, entry.measured.tried) == (10, 5, 4)
-    plan = lower(graph, TARGET, tuning=tmp_path / "t.json").plan
+    plan = lower(graph, TARGET, tuning=tmp_path / "t.json").plan.at(SIZES)
     assert tiles(plan) == tiles(fake.plans[2]) != tiles(fake.plans[0])
     inputs = random_inputs(graph, {"rows": 301})
     assert_right(graph, inputs, Simulation(plan, TARGET).run(inputs))
@@ -127,15 +127,16 @@ def test_timing_stops_before_the_limit(monkeypatch):
 
 def test_twins_are_tuned_once_and_share_the_winner():
     b = codegen.Builder("layers")
-    x, w = b.input("x", "f16[rows, 256]"), b.input("w", "f16[256, 256]")
+    x, w = b.input("x", "f16[70, 256]"), b.input("w", "f16[256, 256]")
     for _ in range(3):
         x = b.relu(x @ w)
     graph, fake = b.build(y=x), Emulated({1: 5.0})
-    tuning = tuned(graph, fake, fusion=(fusion := codegen.FusionOptions(max_products=1)))
+    fusion = codegen.FusionOptions(max_products=1)
+    tuning = codegen.tune(graph, bench=fake, seconds=600, fusion=fusion)
     plan = lower(graph, TARGET, fusion, tuning=tuning).plan
     assert len(tuning.entries) == len({kernel.name for kernel in plan.kernels}) < len(plan.kernels)
     assert not [entry for entry in tuning.entries if entry.measured.rejected]
-    inputs = [array / 8 for array in random_inputs(graph, {"rows": 37})]
+    inputs = [array / 8 for array in random_inputs(graph, {})]
     assert_right(graph, inputs, Simulation(plan, TARGET).run(inputs))
 
 
@@ -152,7 +153,7 @@ def two_sums():
 
 @pytest.mark.parametrize("make", [sums, thin_product, two_sums])
 def test_a_schedule_is_found_again_under_another_cost_model(make, monkeypatch):
-    (work,) = lower(make(), TARGET).distinct_work
+    work = lower(make(), TARGET).launches[0].work
     scheduler, names = Scheduler(TARGET.machine, TARGET.fits), Namer(["rows"])
     wanted = [describe(schedule, work) for schedule in candidates(work, scheduler, names, 5)]
     assert len(wanted) >= 3 and max(map(len, wanted)) == 2
@@ -176,11 +177,11 @@ def test_the_hash_is_the_same_in_every_process(monkeypatch):
         "from codegen.gen.pipeline import lower\n"
         "from codegen.gen.targets import find_target\n"
         "from codegen.gen.tuning.choices import area_hash\n"
-        "print(area_hash(lower(codegen.load(sys.argv[1]), find_target('nvidia')).distinct_work[0]))"
+        "print(area_hash(lower(codegen.load(sys.argv[1]), find_target('nvidia')).launches[0].work))"
     )
     monkeypatch.setenv("PYTHONHASHSEED", "7")
     printed = subprocess.check_output([sys.executable, "-c", script, path], text=True)
-    assert printed.strip() == area_hash(lower(codegen.load(path), TARGET).distinct_work[0])
+    assert printed.strip() == area_hash(lower(codegen.load(path), TARGET).launches[0].work)
 
 
 def test_a_file_keeps_other_graphs_entries(file):
@@ -255,7 +256,7 @@ def test_a_damaged_file_gives_right_kernels_or_a_message(file, recwarn):
 
 def test_the_command(cli, monkeypatch, tmp_path):
     codegen.save(sums(), graph := tmp_path / "g.yaml")
-    command = "tune", graph, "--size", "rows=70", "-o", tmp_path / "t.json"
+    command = "tune", graph, "--size", "rows=5000", "-o", tmp_path / "t.json"
     monkeypatch.setattr(device, "find_gpu", lambda target: None)
     assert "there is no nvidia GPU" in cli(*command).err
     assert "only nvidia and amd" in cli(*command, "-t", "ascend").err
@@ -275,3 +276,15 @@ def test_the_gpu_gets_each_schedule_with_its_binaries(monkeypatch):
     tuned(sums(), fake := Emulated({}))
     for bundle in bench.Gpu("nvidia", None).load(fake.plans, None):
         assert len(bundle.manifest.binaries) == len(bundle.kernels) > 0
+
+
+def test_each_size_tunes_its_own_alternative(tmp_path):
+    graph, file, fakes = sums(), tmp_path / "t.json", {}
+    for rows in (6, 700, 6):
+        fakes[rows] = fake = Emulated({1: 5.0})
+        codegen.tune(graph, sizes={"rows": rows}, bench=fake, seconds=600, output=file)
+    assert len(json.loads(file.read_text())["entries"]) == 2
+    plan, untuned = lower(graph, TARGET, tuning=file).plan, lower(graph, TARGET).plan
+    for rows, fake in fakes.items():
+        assert tiles(plan.at({"rows": rows})) == tiles(fake.plans[1]) != tiles(fake.plans[0])
+    assert tiles(plan.at({"rows": 10**6})) == tiles(untuned.at({"rows": 10**6}))

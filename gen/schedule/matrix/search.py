@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ....ir.expr import Expr
 from ....ir.kernel import Pointwise, Reduce, Section, walk
-from ..chunking import split_choices
+from ..chunking import fewest_parts, split_choices
 from ..cost import Cost, typical
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
@@ -65,10 +65,10 @@ class MatrixSearch:
         for parts in sorted(counts)[-2:]:
             axis = next(split_choices(nest))[0]
             chunk = nest.extent(axis).ceil_div(parts * _SHORTEST_PART) * _SHORTEST_PART
-            parts = -(-nest.length(axis) // int(chunk)) if chunk.constant else parts
+            chunks, parts = fewest_parts(nest, {axis: chunk}, parts)
             if parts not in offered:
                 offered.add(parts)
-                yield {axis: chunk}, parts
+                yield chunks, parts
 
 
 def _only_multiplies(section: Section) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ....ir.kernel import Axis, Role
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
-from ..tiling import grids, whole_tile
+from ..tiling import grids, usual_tile, whole_tile
 from .products import Matrices
 
 
@@ -20,6 +20,7 @@ def matrix_tilings(
     least = dict.fromkeys(columns, least_columns) | {matrices.row: least_rows}
     least |= {p.depth: max(least.get(p.depth, 1), least_depth // itemsize) for p in products}
     covering = {axis: whole_tile(nest, axis, machine, least[axis]) for axis in matrices.tiled}
+    usual = {axis: usual_tile(nest, axis, machine, least[axis]) for axis in matrices.tiled}
     holdable = {axis for axis, tile in covering.items() if 0 < tile <= unit.most_held}
 
     def choose(name: str, grid: frozenset[str], tile: int, holds: bool) -> Axis:
@@ -28,7 +29,7 @@ def matrix_tilings(
         elif holds and name in holdable and name not in grid:
             tile = covering[name]
         else:
-            tile = min(max(tile, least[name]), covering[name] or tile + least[name])
+            tile = min(max(tile, least[name]), usual[name] or tile + least[name])
         role = Role.GRID if name in grid else Role.HELD if tile == covering.get(name) else Role.LOOP
         return Axis(name, nest.extent(name), tile, role)
 

@@ -1,16 +1,17 @@
 """Prints the Python module that runs a plan's kernels without this package."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ....ir.condition import Condition
 from ....ir.expr import Expr
-from ....ir.kernel import Buffer
+from ....ir.kernel import Buffer, Kernel
 from ....ir.plan import Plan
 from ....ir.types import strides
 from ...constants import constants_layout
 from ...render import render
-from ...workspace import plan_workspace
+from ...workspace import plan_workspaces
 from .architectures import Architecture
 from .indexing import MAX_SIZE
 from .program import Function, TensorMap
@@ -58,6 +59,18 @@ def _encode(tensor_map: TensorMap, address: str) -> str:
     return f"_tensor_map({address}{start}, {itemsize}, {shapes}, {swizzle})"
 
 
+def _openings(kernels: Sequence[Kernel]) -> Iterator[str | None]:
+    """For each launch, the `if` or `elif` that it needs, unless it shares the one before."""
+    chain: list[Condition] = []
+    for when in (kernel.when for kernel in kernels):
+        if when is None or chain[-1:] == [when]:
+            chain = chain if when else []
+            yield None
+        else:
+            chain = [*chain, when] if all(map(when.excludes, chain)) else [when]
+            yield f"{'elif' if len(chain) > 1 else 'if'} {when}:"
+
+
 def print_launcher(
     plan: Plan,
     functions: Sequence[Function],
@@ -65,13 +78,19 @@ def print_launcher(
     tritons: tuple[str, ...],
     binaries: Sequence[Carried],
 ) -> str:
-    workspace = plan_workspace(plan)
+    workspaces = plan_workspaces(plan)
+    starts = {when: f"_scratch_{number}" for number, when in enumerate(workspaces) if when}
     addresses = {buffer: f"_{buffer.name}_at" for buffer in (*plan.inputs, *plan.outputs)}
-    addresses |= {b: str(Expr.of("_scratch") + at) for b, at in workspace.offsets.items()}
+    for when, workspace in workspaces.items():
+        start = Expr.of("_scratch") + (starts[when] if when else 0)
+        addresses |= {buffer: str(start + at) for buffer, at in workspace.offsets.items()}
     constants = constants_layout(plan)
     addresses |= {b: f"_constants + {at}" for b, at in constants.offsets.items()}
 
-    numbers = {name: n for n, name in enumerate(dict.fromkeys(k.name for k in plan.kernels))}
+    numbers = {kernel.name: number for number, kernel in enumerate(plan.originals)}
+    needs: dict[Condition | None, set[int]] = {}
+    for kernel in plan.kernels:
+        needs.setdefault(kernel.when, set()).add(numbers[kernel.name])
 
     def shape(buffer: Buffer) -> str:
         return _tuple(buffer.type.shape)
@@ -85,6 +104,7 @@ def print_launcher(
         launches=[
             {
                 "kernel": kernel,
+                "opening": opening,
                 "number": numbers[kernel.name],
                 "starts_early": function.starts_early,
                 "threads": (function.warps + function.extra_warps) * architecture.warp_size,
@@ -103,13 +123,17 @@ def print_launcher(
                     *kernel.sizes,
                 ],
             }
-            for kernel, function in zip(plan.kernels, functions, strict=True)
+            for kernel, function, opening in zip(
+                plan.kernels, functions, _openings(plan.kernels), strict=True
+            )
         ],
         has_maps=any(function.tensor_maps for function in functions),
         dtypes=sorted({buffer.type.dtype for buffer in (*plan.inputs, *plan.outputs)}),
         shape=shape,
         strides=lambda buffer: _tuple(strides(buffer.type.shape)),
-        workspace_bytes=workspace.nbytes,
+        workspace_bytes=workspaces[None].nbytes,
+        extras=[(when, start, workspaces[when].nbytes) for when, start in starts.items()],
+        needs={when: sorted(found) for when, found in needs.items()},
         constants=constants,
         max_size=MAX_SIZE,
     )

@@ -20,8 +20,17 @@ _I32 = Type("i32")
 
 
 def lower_plan(plan: Plan, architecture: Architecture) -> list[Function]:
-    overlaps = architecture.overlaps_launches and len(plan.kernels) > 1
-    return plan.for_each_kernel(lambda kernel: _lower_kernel(kernel, architecture, overlaps))
+    def lower(kernel: Kernel) -> Function:
+        overlaps = architecture.overlaps_launches and _has_company(kernel, plan)
+        return _lower_kernel(kernel, architecture, overlaps)
+
+    return plan.for_each_kernel(lower)
+
+
+def _has_company(kernel: Kernel, plan: Plan) -> bool:
+    """Whether a call that launches it may launch another."""
+    when = kernel.when
+    return sum(not (when and k.when and when.excludes(k.when)) for k in plan.kernels) > 1
 
 
 def _lower_kernel(kernel: Kernel, architecture: Architecture, overlaps: bool) -> Function:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from ....ir.condition import holds
 from ....ir.errors import ArgumentError, CheckError, MissingToolError
 from ....ir.expr import Expr
 from ....ir.kernel import Kernel, Section
@@ -75,6 +76,7 @@ class TritonTarget:
             max_sections=64,
             bytes_per_us=architecture.terabytes_per_second * 1e6,
             launch_us=5.0,
+            chooses_by_size=True,
             register_bytes=_REGISTER_BYTES,
             lane_ops_per_us=217_000.0,
             cache_bytes=architecture.cache_megabytes * 3 // 4 << 20,
@@ -153,6 +155,8 @@ class TritonTarget:
         def simulate(arrays: Mapping[str, Any], sizes: Mapping[str, int]) -> None:
             memory = {name: Memory(name, a, is_written=name in given) for name, a in arrays.items()}
             for kernel, function in zip(plan.kernels, functions, strict=True):
+                if not holds(kernel.when, sizes):
+                    continue
                 buffers = [memory[buffer.name] for buffer in kernel.buffers]
                 maps = [
                     Descriptor.of(m, memory[kernel.passed_for(m.buffer).name], sizes)
