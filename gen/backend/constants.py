@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import torch
@@ -14,7 +17,8 @@ from .nodes import aliases, example, tensors_of
 from .strides import is_dense, memory_order
 
 _aten = torch.ops.aten
-_MOST_ELEMENTS = 1 << 20
+_MOST_BYTES = 1 << 26
+_LOWEST_HALF = -65504
 
 
 def fold_numbers(module: fx.GraphModule, graph: fx.Graph) -> None:
@@ -47,12 +51,46 @@ def fold_positions(graph: fx.Graph) -> None:
             on_cpu: dict[str, Any] = {"device": "cpu"} if "device" in kwargs else {}
             with suppress(RuntimeError, IndexError):  # Such an op is left to fail when it runs.
                 known[node] = node.target(*args, **{**kwargs, **on_cpu})
+    _harden_masks(graph, known)
     for node, value in known.items():
         if node.all_input_nodes and not aliases(node) and is_dense(example(node)):
             _restate(node, value.permute(memory_order(example(node))))
     for node in reversed(known):
         if not node.users:
             graph.erase_node(node)
+
+
+def _harden_masks(graph: fx.Graph, known: Mapping[fx.Node, torch.Tensor]) -> None:
+    """For cuDNN, PyTorch masks with a finite number, and only -inf lets tiles be skipped.
+
+    The two give the same weights in any row that keeps a score.
+    """
+    keeps = cache(lambda mask: mask in known and bool(known[mask].any(-1).all()))
+    for node in graph.find_nodes(op="call_function", target=_aten.where.self):
+        mask, kept, fill = node.args
+        if _number(kept) == 0 and _number(fill) <= _LOWEST_HALF and _is_bias(node) and keeps(mask):
+            with graph.inserting_before(node):
+                hard = graph.call_function(_aten.full.default, ([], -math.inf), fill.kwargs)
+            hard.meta["val"] = example(fill)
+            node.replace_input_with(fill, hard)
+            if not fill.users:
+                graph.erase_node(fill)
+
+
+def _is_bias(node: fx.Node) -> bool:
+    """Whether it is only added to attention's scores, row for row."""
+    return all(
+        _is_bias(user)
+        if user.target is _aten.expand.default
+        else str(user.target).startswith("aten._scaled_dot_product") and node not in user.args[:3]
+        for user in node.users
+    )
+
+
+def _number(node: fx.Node) -> float:
+    is_scalar = node.target in (_aten.scalar_tensor.default, _aten.full.default)
+    number = node.args[-1] if is_scalar and not example(node).dim() else None
+    return number if isinstance(number, int | float) else math.nan
 
 
 def _restate(node: fx.Node, stored: torch.Tensor) -> None:
@@ -90,7 +128,7 @@ def _is_foldable(node: fx.Node) -> bool:
         and isinstance(like, torch.Tensor)
         and not (like.is_floating_point() or like.is_complex())
         and all(isinstance(size, int) for size in like.shape)
-        and 0 < like.numel() <= _MOST_ELEMENTS
+        and 0 < like.numel() * like.itemsize <= _MOST_BYTES
         and label(node).startswith("aten.")
         and torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ())
         and not (writes(node) or "empty" in label(node))

@@ -151,16 +151,12 @@ def _product_chain(area: Area, areas: AreaGraph) -> Iterable[Area]:
     return [*path, *ends] if is_large or any(a.op_class is OpClass.REDUCE for a in path) else ()
 
 
-def _product_neighbour(area: Area, areas: AreaGraph) -> Iterable[Area]:
-    return [
-        producer
-        for producer in area.producers
-        if (
-            producer.size == area.size or not area.products
-            if producer.products
-            else area.products and len(producer.consumers) == 1
-        )
-    ]
+def _product_before(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    return [p for p in area.producers if p.products and (p.size == area.size or not area.products)]
+
+
+def _product_prologue(area: Area, areas: AreaGraph) -> Iterable[Area]:
+    return [p for p in area.producers if area.products and not p.products and len(p.consumers) == 1]
 
 
 def _sibling_products(area: Area, areas: AreaGraph) -> Iterable[Area]:
@@ -222,7 +218,9 @@ RULES = (
     Rule("product chain", _product_chain, take="path", is_judged=True, from_last=True),
     Rule("any producer", _any_producer),
     Rule("shared operand", _shared_operand, take="first"),
-    Rule("product neighbour", _product_neighbour, take="first", is_judged=True),
+    # Results come first: they save more, and a prologue can leave no room for them.
+    Rule("product neighbour", _product_before, take="first", is_judged=True),
+    Rule("product neighbour", _product_prologue, take="first", is_judged=True),
     Rule("sibling products", _sibling_products, take="first", is_judged=True),
     Rule("side by side", _side_by_side, take="first"),
 )

@@ -35,7 +35,6 @@ class Cost:
     shared_us: float  # Time on what sections side by side compete for: bandwidth and arithmetic.
     alone_us: float  # Time that it needs even on an idle machine.
     block_us: float  # One block's share of `shared_us`.
-    unmasked_us: float = 0.0  # Of a section with products, if it skipped no trip.
 
     def is_at_floor(self, beside_us: float) -> bool:
         hidden_us = max(self.shared_us + beside_us, 2 * _MEMORY_LATENCY_US)

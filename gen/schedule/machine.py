@@ -1,5 +1,6 @@
 """What the shared passes may know of a target. They read this, never the target's name."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ class MatrixUnit:
     most_held: int  # The longest axis that one tile may cover.
     feed_bytes_per_us: float  # From the cache to one core.
     cores: int
+    staging_bytes: float = math.inf  # On the core, for the tiles on their way in and out.
     fuses: bool = True  # If not, a kernel with a product only loads, multiplies, casts and stores.
 
 

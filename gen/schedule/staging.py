@@ -31,6 +31,7 @@ from ...ir.kernel import (
 )
 from ...ir.names import Namer
 from .folding import fold_reductions
+from .matrix.contracting import contracted
 from .matrix.ordering import in_demand_order
 from .matrix.products import Matrices
 from .matrix.skipping import with_margins
@@ -62,7 +63,7 @@ def stage(nest: Nest, axes: Sequence[Axis], matrices: Matrices | None = None) ->
     section = _Stager(nest, axes, matrices).section()
     if matrices is None:
         return section
-    return with_margins(replace(section, body=in_demand_order(section.body)))
+    return with_margins(replace(section, body=in_demand_order(contracted(section.body))))
 
 
 class _Stager:

@@ -114,6 +114,19 @@ def test_a_mask_that_follows_from_positions_is_worked_out_while_compiling(device
     assert not run.in_pytorch
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_finite_mask_is_hardened_only_if_every_row_keeps_a_score(device, first):
+    def fn(q):
+        at = torch.arange(24, device=q.device)
+        bias = torch.where(at + first <= at[:, None], 0.0, -65504.0)
+        return F.scaled_dot_product_attention(q, q, q, bias)
+
+    building._BUILT.clear()
+    q = torch.randn(2, 2, 24, 16, device=device)
+    assert_close(Compiled(fn, device)(q), fn(q), rtol=0.02, atol=0.02)
+    assert ("-65504" in str(list(building._BUILT))) == bool(first)
+
+
 def test_attention_under_a_mask_with_repeated_columns_stays_whole(device):
     def fn(q, keep):
         return F.scaled_dot_product_attention(q, q, q, attn_mask=keep.expand(2, 1, 24, 24))

@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ....ir import kernel
 from ....ir.dtypes import DType
+from ....ir.expr import Expr
 from ....ir.kernel import (
     Constant,
     Dot,
@@ -27,24 +29,41 @@ from ..machine import Machine, MatrixUnit
 from ..nest import Nest
 from ..terms import operands
 from .products import Matrices
+from .skipping import live_steps
 
-_MASKED_SHARE = 0.55  # Of a loop's trips, how many run if some can be skipped.
+_MASKED_SHARE = 0.5  # Of a loop's trips, how many run under a causal mask.
+_SAMPLES = 4  # Of the blocks, to see how many trips they skip.
 _UNHIDDEN_VECTOR = 0.4  # Vector work overlaps the matrix unit only in part.
 _UNHIDDEN_FEED = 0.12
 _TRIP_US = 0.03  # Barriers and waits around each product.
+_REDUCTION_US = 0.04  # Nothing else runs while a row's lanes are combined.
 _PROLOGUE = 1.3  # An operand that is computed from loads goes through registers, and stalls it.
 _START_US = 2.0  # Filling the pipeline, and draining it.
+_SHALLOW_FEED = 1.15  # With room for only two trips' tiles, loads wait for slots.
 _CORE_BURST = 2  # A core alone can draw this many times its share of the bandwidth.
 
 
 def estimate_matrix(section: Section, machine: Machine, unit: MatrixUnit) -> Cost:
     steps = [(op, trips) for op, trips, _ in with_trips(section.body, section, 1)]
-    cost = _estimate(steps, section, machine, unit, 1)
-    if any(isinstance(op, Loop) and op.margins for op in section.body):
-        return replace(
-            _estimate(steps, section, machine, unit, _MASKED_SHARE), unmasked_us=cost.alone_us
-        )
-    return cost
+    return _estimate(steps, section, machine, unit, live_shares(section, section))
+
+
+def live_shares(staged: Section, outline: Section) -> list[float]:
+    """Of the trips of `staged`'s masked loop, how many some blocks would run in these tiles."""
+    loop = next((op for op in staged.body if isinstance(op, Loop) and op.margins), None)
+    if loop is None or [a.role for a in staged.axes] != [a.role for a in outline.axes]:
+        return [1]
+    pairs = zip(staged.axes, outline.axes, strict=True)
+    outline = replace(staged, axes=tuple(replace(axis, tile=other.tile) for axis, other in pairs))
+    grid = {axis.name for axis in outline.grid}
+    counts = {axis.name: typical(axis.steps, outline) for axis in outline.axes}
+    crossed = {name for margin in loop.margins for name in margin.symbols} & grid
+    samples, shares = min(_SAMPLES, max((counts[name] for name in crossed), default=1)), []
+    for n in range(samples):
+        tiles = {name: Expr.of(counts[name] * (2 * n + 1) // (2 * samples)) for name in crossed}
+        start, stop = live_steps(loop, outline, tiles)
+        shares.append(typical(stop - start, outline) / counts[loop.axis])
+    return shares
 
 
 def rough_steps(nest: Nest, matrices: Matrices) -> Counter[Step]:
@@ -69,7 +88,11 @@ def least_share(nest: Nest) -> float:
 
 
 def least_time_us(
-    steps: Counter[Step], outline: Section, machine: Machine, unit: MatrixUnit
+    steps: Counter[Step],
+    outline: Section,
+    machine: Machine,
+    unit: MatrixUnit,
+    shares: Sequence[float] = (1,),
 ) -> float:
     """If no step had to be repeated, in a loop that it does not vary with."""
     trips = {a.name: typical(a.steps, outline) if a.role is Role.LOOP else 1 for a in outline.axes}
@@ -77,7 +100,7 @@ def least_time_us(
     for op, count in steps.items():
         axes = {*axes_of(op), *(op.left.axes if isinstance(op, Dot) else ())}
         counted.append((op, count * math.prod(trips[axis] for axis in axes)))
-    return _estimate(counted, outline, machine, unit, 1).alone_us
+    return _estimate(counted, outline, machine, unit, shares).alone_us
 
 
 def _prologues(steps: list[tuple[Step, int]]) -> dict[Tile, int]:
@@ -93,16 +116,27 @@ def _prologues(steps: list[tuple[Step, int]]) -> dict[Tile, int]:
     return found
 
 
+def _leaves_shallow_rings(
+    steps: list[tuple[Step, int]], section: Section, unit: MatrixUnit
+) -> bool:
+    most, needed = max(trips for _, trips in steps), 0
+    for op, trips in steps:
+        if isinstance(op, Store) or (isinstance(op, Load) and trips == most > 1):
+            size = math.prod(section.shape(axes_of(op))) * op.access.buffer.type.dtype.itemsize
+            needed += size * (3 if isinstance(op, Load) else 1)
+    return needed > unit.staging_bytes
+
+
 def _estimate(
     steps: list[tuple[Step, int]],
     section: Section,
     machine: Machine,
     unit: MatrixUnit,
-    share: float,
+    shares: Sequence[float],
 ) -> Cost:
     blocks = typical(section.blocks, section)
     lengths = {axis.name: typical(axis.extent, section) for axis in section.axes}
-    matrix_us = least_us = lanes = fed = moved = 0.0
+    matrix_us = waits_us = least_us = lanes = fed = moved = 0.0
     prologues = _prologues(steps)
     for op, trips in steps:
         axes = op.operand.axes if isinstance(op, Reduce) else axes_of(op)
@@ -122,14 +156,16 @@ def _estimate(
             moved += math.prod(map(lengths.__getitem__, axes)) * itemsize
         elif not isinstance(op, Constant | Fill):
             lanes += trips * math.prod(section.shape(axes))
+            waits_us += trips * _REDUCTION_US * isinstance(op, Reduce)
     vector_us, feed_us = lanes / machine.lane_ops_per_us, fed / unit.feed_bytes_per_us
+    if _leaves_shallow_rings(steps, section, unit):
+        feed_us *= _SHALLOW_FEED
     block_us = max(matrix_us, vector_us, feed_us)
-    block_us += _UNHIDDEN_VECTOR * min(matrix_us, vector_us) + _UNHIDDEN_FEED * feed_us
-    block_us, least_us = block_us * share, least_us * share
+    block_us += _UNHIDDEN_VECTOR * min(matrix_us, vector_us) + _UNHIDDEN_FEED * feed_us + waits_us
+    share = sum(shares) / len(shares)
+    longest_us, block_us, least_us = block_us * max(shares), block_us * share, least_us * share
     memory_us = moved / machine.bytes_per_us
-    busy_us = -(-blocks // unit.cores) * block_us
+    busy_us = max(-(-blocks // unit.cores) * block_us, longest_us)
     drawn_us = memory_us * max(1, unit.cores / blocks / _CORE_BURST)
     total_us = _START_US + max(busy_us, drawn_us) + 0.1 * min(busy_us, drawn_us)
-    return Cost(
-        int(moved), max(memory_us, least_us / unit.cores), total_us, total_us, block_us, total_us
-    )
+    return Cost(int(moved), max(memory_us, least_us / unit.cores), total_us, total_us, block_us)

@@ -13,7 +13,7 @@ from ..machine import Machine, MatrixUnit
 from ..nest import Nest
 from ..staging import stage
 from ..terms import Refusal
-from .cost import estimate_matrix, least_share, least_time_us, rough_steps
+from .cost import estimate_matrix, least_share, least_time_us, live_shares, rough_steps
 from .products import orientations
 from .tiling import matrix_tilings
 
@@ -44,10 +44,14 @@ class MatrixSearch:
             self._blocks.update(typical(outline.blocks, outline) for outline in outlines)
             bounds = [least_time_us(steps, outline, machine, unit) for outline in outlines]
             for bound, outline in sorted(zip(bounds, outlines, strict=True), key=lambda p: p[0]):
-                if not thorough and any(bound >= _SLACK * cost.unmasked_us for _, cost in found):
-                    break
                 if is_cut_short := _SLACK * least_share(nest) * bound > limit_us:
                     break
+                if found and not thorough:
+                    best, cost = min(found, key=lambda pair: pair[1].alone_us)
+                    if (shares := live_shares(best, outline)) != [1]:
+                        bound = least_time_us(steps, outline, machine, unit, shares)
+                    if bound >= _SLACK * cost.alone_us:
+                        continue
                 with suppress(Refusal):
                     section = stage(nest, outline.axes, matrices)
                     if (unit.fuses or _only_multiplies(section)) and fits(section):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from .....ir.expr import ONE, ZERO, Expr
 from .....ir.kernel import Axis, Load, Loop, Section, walk
 from .....ir.kernel_text import show_axis
@@ -17,7 +19,8 @@ _BAND_ROWS = 2048  # Blocks that run together cover a square, which then stays i
 def tiles_per_turn(block: Block) -> int | None:
     """Where trips are skipped, a long tile and a short one make a turn of even length."""
     skips = any(isinstance(op, Loop) and op.margins for op in block.whole.body)
-    return (2 if skips else 1) if block.windows else None
+    fills_cores = (block.whole.blocks.constant or math.inf) > block.architecture.cores
+    return (2 if skips and fills_cores else 1) if block.windows else None
 
 
 class Walk(SectionLowering):
