@@ -11,6 +11,7 @@ from .dtypes import DType
 from .graph import Graph, Node
 from .ops.base import Context, Operand
 from .ops.pointwise import Pointwise
+from .ops.reductions import Mean
 from .types import TensorType
 
 Array = NDArray[Any]
@@ -61,6 +62,8 @@ def evaluate_node(
             value if isinstance(kind, TensorType) else op.literal(value, wanted)
             for value, kind, wanted in zip(values, types, dtypes, strict=True)
         ]
+    elif isinstance(op, Mean):  # Integers become floats before they are added.
+        dtypes = (dtype,)
     else:
         dtypes = tuple(kind.dtype for kind in types if isinstance(kind, TensorType))
     context = Context(np, node.type, sizes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 from string import ascii_letters
 from typing import TYPE_CHECKING, NamedTuple
@@ -92,10 +93,29 @@ class _Contraction(Op):
         return TensorType(dtype, tuple(sizes[name] for name in self.subscripts(left, right).result))
 
     def evaluate(self, context: Context, *arrays: Array) -> Array:
-        shapes = (TensorType(DType.F32, tuple(map(Expr.of, x.shape))) for x in arrays[:2])
+        types = [TensorType(DType.F32, tuple(map(Expr.of, x.shape))) for x in arrays[:2]]
         wide = next((x.dtype for x in arrays if x.dtype.kind == "f"), context.dtype.numpy)
-        left, right = (x.astype(wide) for x in arrays[:2])
-        return context.np.einsum(str(self.subscripts(*shapes)), left, right, optimize=True)
+        left, right = (
+            x.astype(wide).sum(axes, wide, keepdims=True) if axes else x.astype(wide)
+            for x, axes in zip(arrays, self.lone_axes(*types), strict=False)
+        )
+        return context.np.einsum(str(self.subscripts(*types)), left, right, optimize=True)
+
+    def lone_axes(self, left: TensorType, right: TensorType) -> list[tuple[int, ...]]:
+        """Of each operand, the summed axes along which the other is constant.
+
+        As in PyTorch they are summed first, which is less work, and can make other NaNs.
+        """
+        ours, theirs, result = self.subscripts(left, right)
+
+        def lone(term: str, x: TensorType, other_term: str, other: TensorType) -> tuple[int, ...]:
+            shared = {name for name, size in zip(other_term, other.shape, strict=True) if size != 1}
+            named = enumerate(zip(term, x.shape, strict=True))
+            return tuple(
+                d for d, (name, size) in named if size != 1 and name not in {*shared, *result}
+            )
+
+        return [lone(ours, left, theirs, right), lone(theirs, right, ours, left)]
 
     def _as_einsum(self, left: Value, right: Value, out_dtype: DType | None) -> Value:
         equation = str(self.subscripts(left.type, right.type))
@@ -129,14 +149,15 @@ class Einsum(_Contraction):
         return product(sizes[letter] for letter in self.subscripts(left, right).summed)
 
     def expand(self, *operands: Value) -> Value | None:
-        """It is primitive once its operands have one type, and no dimension of size 1."""
+        """It is primitive once its operands have one type, no size of 1, and no sum of one side."""
         left, right = operands
         builder, result = left.builder, self.infer(left.type, right.type)
-        if self.count(left.type, right.type) == 0:
-            return builder.full(result.shape, 0, result.dtype)
         common = promote(left.dtype, right.dtype)
         if left.dtype is right.dtype and 1 not in (*left.shape, *right.shape):
-            return None
+            if any(lone := self.lone_axes(left.type, right.type)):
+                return self._summed_first(operands, lone)
+            is_empty = self.count(left.type, right.type) == 0
+            return builder.full(result.shape, 0, result.dtype) if is_empty else None
         terms, squeezed = [], []
         subscripts = self.subscripts(left.type, right.type)
         for term, x in zip(subscripts, operands, strict=False):
@@ -147,6 +168,15 @@ class Einsum(_Contraction):
         equation = str(Subscripts(terms[0], terms[1], remaining))
         value = builder.einsum(*squeezed, equation=equation, out_dtype=result.dtype)
         return value.reshape(result.shape)
+
+    def _summed_first(self, operands: Sequence[Value], lone: list[tuple[int, ...]]) -> Value:
+        subscripts, wide = self.subscripts(*(x.type for x in operands)), operands[0].dtype.compute
+        terms, sums = [], []
+        for term, x, axes in zip(subscripts, operands, lone, strict=False):
+            terms.append("".join(letter for dim, letter in enumerate(term) if dim not in axes))
+            sums.append(x.cast(wide).sum(axes).cast(wide) if axes else x.cast(wide))
+        equation = str(Subscripts(terms[0], terms[1], subscripts.result))
+        return sums[0].einsum(sums[1], equation=equation)
 
 
 class Matmul(_Contraction):

@@ -40,7 +40,8 @@ class Steps(Draft):
         while len(self.values) < wanted:
             with suppress(GraphError):
                 value = self.pick(steps)(self.pick(self.values[-3:] + self.values[-1:] * 3))
-                if value.type.numel.evaluate(self.sizes) <= _MOST_ELEMENTS:
+                shape = value.type.concrete_shape(self.sizes)
+                if min(shape, default=0) >= 0 and math.prod(shape) <= _MOST_ELEMENTS:
                     self.values.append(value)
         read = self.finish(self.values[-1]).types
         loose = [value for value in self.values if value.name not in read and self.chance(0.5)]
