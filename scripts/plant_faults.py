@@ -34,8 +34,8 @@ class Fault:
         return text.replace(self.old, self.new)
 
 
-def _cases(target: str) -> str:
-    return f"tests/test_numerics.py -k '{target} and schedule'"
+def _cases(words: str) -> str:
+    return f"tests/test_numerics.py -k '{words} and schedule'"
 
 
 FAULTS = [
@@ -51,14 +51,14 @@ FAULTS = [
         "ir/kernel.py",
         '"max": lowest',
         '"max": 0',
-        _cases("nvidia"),
+        _cases("nvidia and padding"),
     ),
     Fault(
         "shared: a skipped rescale",
         "gen/schedule/running.py",
         "_power(pool, peak, higher)",
         "_power(pool, higher, higher)",
-        _cases("nvidia"),
+        _cases("nvidia and softmax"),
     ),
     Fault(
         "shared: a cast that does not round",
@@ -75,6 +75,13 @@ FAULTS = [
         _cases("nvidia"),
     ),
     Fault(
+        "shared: an index that is not kept inside its table",
+        "gen/schedule/trace.py",
+        'pool.apply("minimum", pool.apply("maximum", index, 0), last)',
+        'pool.apply("maximum", index, 0)',
+        _cases("nvidia and index"),
+    ),
+    Fault(
         "shared: a tile too many skipped",
         "gen/schedule/matrix/skipping.py",
         "(room - slope * looped.tile).max(0)",
@@ -89,11 +96,11 @@ FAULTS = [
         _cases("amd"),
     ),
     Fault(
-        "triton: an index that is not checked",
+        "triton: a part of a concat that is read beyond its end",
         "gen/targets/triton/memory.py",
         "*map(positions.place, access.guards), ",
         "",
-        "tests/test_numerics.py -k 'nvidia and index'",
+        "tests/test_campaign.py -k 'random_graphs and nvidia and Steps and not triton'",
     ),
     Fault(
         "triton: 32-bit offsets",

@@ -4,23 +4,29 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from differential.cases import Case as Drawn
+from differential.schedules import plans
 from numerics_cases import CASES, WIDE_CASES, ones
 from onnx_import.models import parse
 from products.cases import DESCRIPTOR_CASES
 from support import simulate_any_schedule
 
 import codegen
-from codegen.gen.targets import TARGET_NAMES
+from codegen.gen.running.simulation import Simulation
+from codegen.gen.targets import TARGET_NAMES, find_target
 
 every_target = pytest.mark.parametrize("target", TARGET_NAMES)
 ALL_CASES = CASES | DESCRIPTOR_CASES
+_MOST_SCHEDULES = 12  # Where there are more, this many are drawn.
 
 
 def pytest_generate_tests(metafunc):
+    is_full = metafunc.config.getoption("--full-size")
     if "wide_target" in metafunc.fixturenames:
-        # mlir-runner is handed a copy of the gigabytes.
-        copying = () if metafunc.config.getoption("--full-size") else ("linalg", "affine")
+        copying = () if is_full else ("linalg", "affine")  # mlir-runner gets a copy of gigabytes.
         metafunc.parametrize("wide_target", [t for t in TARGET_NAMES if t not in copying])
+    if "scheduled_case" in metafunc.fixturenames:
+        metafunc.parametrize("scheduled_case", ALL_CASES if is_full else ["cancellation"])
 
 
 @every_target
@@ -40,6 +46,15 @@ def test_another_schedule_with_run_time_rows(name, target):
     graph = case.graph(inputs, run_time_rows=True)
     seed = TARGET_NAMES.index(target)
     case.assert_answers(simulate_any_schedule(graph, target, seed).run(inputs))
+
+
+@every_target
+def test_every_legal_schedule(scheduled_case, target):
+    case, target = ALL_CASES[scheduled_case], find_target(target)
+    inputs = case.inputs()
+    found, _ = plans(Drawn(case.graph(inputs), {}, "", seed=0), target, _MOST_SCHEDULES)
+    for plan in found:
+        case.assert_answers(Simulation(plan, target).run(inputs))
 
 
 @pytest.mark.parametrize("run_time_rows", [False, True])

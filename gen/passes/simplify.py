@@ -59,6 +59,9 @@ class _Simplifier(Builder):
         self._native_ops = native_ops
         self._known: dict[Hashable, Value] = {}
         self._source = ""
+        # Concats that repeat their operands would otherwise double a constant at each step.
+        given = (node.type.numel for node in graph.nodes if isinstance(node.op, Tensor))
+        self._most_folded = max(2**20, 4 * sum(map(int, given)))
         self._newest: Value | None = None
         for name in graph.types:
             self._namer.reserve(name)
@@ -139,7 +142,7 @@ class _Simplifier(Builder):
             return self.full(result.shape, result.dtype.round(first), result.dtype)
         uniform = uniform and isinstance(op, Pointwise | View | Cast)
         stored = sum(math.prod(made.shape) for made in ops if isinstance(made, Tensor))
-        if not uniform and (result.numel.constant or math.inf) > stored:
+        if not uniform and (result.numel.constant or math.inf) > min(stored, self._most_folded):
             return None
         shapes = [arg.shape for arg in args if isinstance(arg, Value)]
         if not uniform and any(size.symbols for shape in shapes for size in shape):

@@ -31,6 +31,7 @@ from .terms import Origin, Refusal, Terms
 _AND, _OR = "bitwise_and", "bitwise_or"
 _ON_BOOLS = {"add": _OR, "maximum": _OR, "mul": _AND, "minimum": _AND}
 _CALLS = {"floordiv": "trunc_divide", "mod": "fmod", "min": "minimum"}
+_LONGEST_INDEX = 8000  # In names and numbers. Each reshape that does not simplify can double it.
 
 
 @dataclass(frozen=True)
@@ -147,6 +148,8 @@ class _Tracer:
                 tile = self._index(op.value, dtype)
             case View():
                 (name,) = node.operands
+                if op.op == "reshape" and sum(index.length for index in want.at) > _LONGEST_INDEX:
+                    raise Refusal("its reshapes would make an index too long")
                 at = op.source(
                     want.at,
                     node.type.shape,

@@ -119,6 +119,7 @@ def test_all_that_is_unsupported_is_listed_at_once():
         (18, "y = Relu(x) y = Neg(x)", "'y' is already defined"),
         (18, "y = Conv(x, x)", "(Conv): "),
         (18, f"y = MaxPool<kernel_shape=[1], pads=[{2**62}, 0]>(x)", "must not be over 2^48"),
+        (18, "a = Constant<value_floats=[0.0]>() y = Unsqueeze(x, a)", "do not fit"),
         (18, "y = DepthToSpace<blocksize=2>(x)", "its inputs (f32[2, 3]) do not fit"),
     ],
 )
@@ -132,6 +133,29 @@ def test_a_function_that_calls_itself_is_stopped():
     text = """(float[2] x) => (float[] y) { y = local.Again(x) }
         <domain: "local", opset_import: ["local" : 1]> Again (v) => (w) { w = local.Again(v) }"""
     assert "nest too deeply" in refusal(codegen.GraphError, parse(text))
+
+
+def test_what_would_expand_too_far_is_refused_before_it_does(monkeypatch):
+    monkeypatch.setitem(RULES, "Neg", lambda *_: pytest.fail("a node was translated"))
+    header, body = '<domain: "local", opset_import: ["" : 18, "local" : 1]>', "Neg(v)"
+    functions = f"{header} F0 (v) => (w) {{ w = Neg(v) }}" + "".join(
+        f"{header} F{n + 1} (v) => (w) {{ u = local.F{n}(v) w = local.F{n}(u) }}" for n in range(30)
+    )
+    for _ in range(4):
+        signature = "(int64 k, bool go, float[] v) => (bool go, float[] u)"
+        body = f"Loop<body = b {signature} {{ u = {body} }}>(trips, , v)"
+    for text in (f"{{ y = local.F30(v) }} {functions}", f"<int64 trips = {{64}}> {{ y = {body} }}"):
+        model = parse(f"(float[2] v) => (float[] y) {text}")
+        assert "limit of 300,000 nodes" in refusal(codegen.GraphError, model)
+
+
+@pytest.mark.parametrize(
+    ("length", "scale", "message"), [(10**9, 1e-8, "table of weights"), (2**40, 1e-11, "2^31")]
+)
+def test_a_resize_whose_tables_would_not_fit(length, scale, message):
+    text = f"""(float[{length}] x) => (float[] y) <float[1] scale = {{{scale}}}>
+        {{ y = Resize<mode="cubic", antialias=1>(x, , scale) }}"""
+    assert message in refusal(codegen.UnsupportedError, parse(text))
 
 
 def test_external_data_is_read_from_its_offset(path):

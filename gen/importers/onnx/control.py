@@ -43,12 +43,12 @@ def _loop(
     limit = None if trips is None else call.number(trips, "trip count")
     going, state = call.builder.full((), True) if condition is None else condition, list(initial)
     steps: list[list[Value]] = []
+    repeats = min(limit, MAX_ITERATIONS) if limit and condition is None else 1
     while len(steps) != limit and (condition is None or call.number(going, "condition")):
         if len(steps) == MAX_ITERATIONS:
             raise UnsupportedError(_TOO_LONG)
-        going, *results = call.subgraph(
-            call["body"], [call.builder.full((), len(steps)), going, *state]
-        )
+        inputs = [call.builder.full((), len(steps)), going, *state]
+        going, *results = call.subgraph(call["body"], inputs, repeats)
         state = results[: len(state)]
         steps.append(results[len(state) :])
     if not steps and call.output_count > len(state):
@@ -70,7 +70,7 @@ def _scan(call: Call, *inputs: Value) -> list[Value]:
             x.select(axis, length - 1 - step if back else step)
             for x, axis, back in zip(scanned, axes, backwards, strict=True)
         )
-        results = call.subgraph(call["body"], [*state, *items])
+        results = call.subgraph(call["body"], [*state, *items], length)
         state = results[: len(state)]
         steps.append(results[len(state) :])
     return [*state, *_stacked(call, steps)]

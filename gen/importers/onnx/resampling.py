@@ -132,6 +132,8 @@ def _resampled(call: Call, x: Value, dim: int, axis: _Axis, at: Array) -> Value:
         return x.take(call.builder.known_value(nearest.clip(0, axis.size - 1), DType.I32), dim)
     stretch = min(axis.scale, 1) if call["antialias"] else 1
     reach = math.ceil({"linear": 1, "cubic": 2}[call["mode"]] / stretch)
+    if reach * axis.length > 4 * _MAX_LENGTH:
+        raise UnsupportedError(f"its table of weights would have over {8 * _MAX_LENGTH} elements")
     taps = np.floor(at) + np.arange(1 - reach, 1 + reach)[:, None]
     distance = abs(taps - at) * stretch
     is_cubic = call["mode"] == "cubic"

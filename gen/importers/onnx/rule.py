@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnx import GraphProto, TensorProto
+from onnx import TensorProto
 
 from ....ir.builder import Value
 from ....ir.errors import GraphError, UnsupportedError
@@ -27,7 +27,7 @@ class Call:
     attributes: Mapping[str, Any]  # With the schema's defaults.
     output_count: int
     tensor: Callable[[TensorProto], Value]
-    subgraph: Callable[[GraphProto, Sequence[Value]], list[Value]]
+    subgraph: Callable[..., list[Value]]  # Of a graph, its inputs, and how often it is sure to run.
 
     def __getitem__(self, attribute: str) -> Any:
         """None if the node leaves it out, or this version of the op has no such attribute."""

@@ -42,6 +42,7 @@ class Scope:
     absent: frozenset[str] = frozenset()  # A function's inputs that its caller left out.
     prefix: str = ""  # Of the names of its values.
     callers: tuple[str, ...] = ()  # The nodes that it lies within, as messages name them.
+    repeats: int = 1  # How often the loops around it are sure to run it.
 
 
 class _Incomplete(Exception):
@@ -59,6 +60,10 @@ def opsets_of(owner: ModelProto | FunctionProto) -> dict[str, int]:
 
 def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else name
+
+
+def _function_key(node: NodeProto) -> tuple[str, str, str]:
+    return _domain(node.domain), node.op_type, node.overload
 
 
 def _reads(node: NodeProto) -> Iterator[str]:
@@ -89,6 +94,7 @@ class Translator:
         self._builder = builder
         self._file = file
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in model.functions}
+        self._counts: dict[tuple[str, str, str], int] = {}
         self._refusals: dict[str, None] = {}
         self._steps = 0
 
@@ -132,10 +138,12 @@ class Translator:
             raise _Incomplete
         return values
 
-    def _subgraph(self, outer: Scope, graph: GraphProto, inputs: Sequence[Value]) -> list[Value]:
+    def _subgraph(
+        self, outer: Scope, graph: GraphProto, inputs: Sequence[Value], repeats: int = 1
+    ) -> list[Value]:
         if len(inputs) != len(graph.input):
             raise GraphError(f"its subgraph takes {len(graph.input)} inputs, not {len(inputs)}")
-        scope = replace(outer, values=ChainMap({}, outer.values))
+        scope = replace(outer, values=ChainMap({}, outer.values), repeats=outer.repeats * repeats)
         scope.values.update(zip((info.name for info in graph.input), inputs, strict=True))
         return self._graph(graph, scope)
 
@@ -146,12 +154,23 @@ class Translator:
         data = tensor_bytes(tensor, self._file)
         return self._builder.stored(dtype_of(tensor.data_type), tensor.dims, data)
 
+    def _expanded(self, nodes: Sequence[NodeProto], depth: int) -> int:
+        """How many they are with their functions' nodes, counted before any is translated."""
+        if depth > MAX_NESTING:
+            raise GraphError(f"functions and loops nest too deeply: the limit is {MAX_NESTING}")
+        keys = map(_function_key, nodes) if self._functions else ()
+        called = [key for key in keys if key in self._functions]
+        for key in called:
+            if key not in self._counts:
+                self._counts[key] = self._expanded(self._functions[key].node, depth + 1)
+        return len(nodes) + sum(self._counts[key] for key in called)
+
     def _walk(self, nodes: Sequence[NodeProto], needed: set[str], scope: Scope) -> None:
         builder = self._builder
+        self._steps += len(nodes)
+        if max(self._steps, scope.repeats * self._expanded(nodes, len(scope.callers))) > MAX_STEPS:
+            raise GraphError(f"functions and loops expand past the limit of {MAX_STEPS:,} nodes")
         for node in nodes:
-            self._steps += 1
-            if len(scope.callers) > MAX_NESTING or self._steps > MAX_STEPS:
-                raise GraphError("functions and loops nest too deeply, or expand too far")
             first = next(filter(None, node.output))
             subject = f"node {label(node.name or first)!r} ({printable(label(node.op_type))})"
             builder.stem = scope.prefix + label(first)
@@ -177,7 +196,7 @@ class Translator:
             if not a.ref_attr_name or a.ref_attr_name in scope.attributes
         }
         inputs = [_look_up(name, scope) if name else None for name in node.input]
-        if function := self._functions.get((domain, node.op_type, node.overload)):
+        if function := self._functions.get(_function_key(node)):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
             return self._expand(function, node, defaults | attributes, wanted, scope)
         if domain not in scope.opsets:
@@ -222,8 +241,8 @@ class Translator:
         )
         try:
             results = RULES[node.op_type](call, *inputs)
-        except (ArithmeticError, LookupError, ValueError):
-            # Ranks and lengths that ONNX forbids, which the rules do not each test for.
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            # Ranks, lengths and types that ONNX forbids, which the rules do not each test for.
             listed = ", ".join(str(value.type) for value in inputs if value is not None)
             raise GraphError(f"its attributes and its inputs ({listed}) do not fit") from None
         return [results] if isinstance(results, Value) else results
