@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import json
-import os
 import statistics
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import fx
 
 from ...ir.errors import CodegenError
+from ..atomic import replace_file
 from ..cache import cache_path
 from ..importers.fx import op_name
 from .building import Workshop
@@ -116,9 +115,7 @@ def _times(key: str, region: Region, workshop: Workshop, device: torch.device) -
             shape = [hint(example(n) if d is None else example(n).shape[d]) for n, d in given]
             buffers.insert(0, torch.empty([*shape, 0], dtype=torch.uint8, device=device))
         times = race(lambda: run(*buffers), lambda: _in_pytorch(region, dict(values)))
-    draft = Path(f"{path}.{os.urandom(8).hex()}")
-    draft.write_text(json.dumps(times))
-    draft.replace(path)
+    replace_file(path, json.dumps(times).encode())
     return times
 
 

@@ -18,6 +18,7 @@ MAX_NESTING = 32
 MAX_ITEMS = 8_000_000
 MAX_ALIAS_EXPANSION = 4_000_000  # Characters, with one more for each item.
 
+_TOO_MANY = f"the file has more items or lines than the limit of {MAX_ITEMS:,}"
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str", "tag:yaml.org,2002:binary")
 _CORE_TAGS = {
     f"tag:yaml.org,2002:{kind}" for kind in ("int", "float", "bool", "null", "seq", "map")
@@ -74,7 +75,9 @@ class _Open:
 
 
 class _Tree:
-    def __init__(self) -> None:
+    def __init__(self, text: str) -> None:
+        if max(text.count(","), text.count("\n")) > MAX_ITEMS:  # Far quicker than reading so far.
+            raise LineError(1, _TOO_MANY)
         self._open = [_Open(False, 1, None, 0, [], [])]
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # The value, its size and its height.
         self._size = self._expansion = self._count = 0
@@ -127,7 +130,7 @@ class _Tree:
     def _add(self, value: Any, line: int) -> None:
         self._count += 1
         if self._count > MAX_ITEMS:
-            raise LineError(line, f"the file has more items than the limit of {MAX_ITEMS:,}")
+            raise LineError(line, _TOO_MANY)
         top = self._open[-1]
         top.items.append(value)
         top.lines.append(line)
@@ -159,6 +162,7 @@ def _fields(items: list[Any], lines: list[int]) -> Fields:
 
 
 def read_json(text: str) -> Any:
+    tree, line = _Tree(text), 1
     # The standard parser checks the syntax, but knows neither lines nor repeated keys.
     try:
         json.loads(text, parse_int=len, parse_float=len, object_pairs_hook=len)
@@ -166,7 +170,6 @@ def read_json(text: str) -> Any:
         raise _json_error(error) from None
     except RecursionError:
         pass  # The tree finds the line where the nesting goes too deep.
-    tree, line = _Tree(), 1
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
         if token[0] == '"':
@@ -197,7 +200,7 @@ def _json_error(error: json.JSONDecodeError) -> LineError:
 def read_yaml(text: str) -> Any:
     import yaml
 
-    tree = _Tree()
+    tree = _Tree(text)
     try:
         # Events, because PyYAML's own tree builder recurses, and guesses what scalars mean.
         parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text)

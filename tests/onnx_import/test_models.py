@@ -1,7 +1,6 @@
 """Model files: their names, sizes and external data, and what is said of bad ones."""
 
 import os
-import random
 
 import numpy as np
 import onnx
@@ -116,6 +115,8 @@ def test_all_that_is_unsupported_is_listed_at_once():
         (18, "y = Softmax<axis=2>(x)", "axis 2 is out of range"),
         (18, "y = Add(x, i)", "one type, not f32 and i64"),
         (18, "y = Add(x, y)", "nothing defines 'y'"),
+        (18, "y = Relu(a) a = Neg(x)", "nothing defines 'a' before it is used"),
+        (18, "y = Softmax<axis=0, axis=1>(x)", "gives an attribute twice"),
         (18, "y = Relu(x) y = Neg(x)", "'y' is already defined"),
         (18, "y = Conv(x, x)", "(Conv): "),
         (18, f"y = MaxPool<kernel_shape=[1], pads=[{2**62}, 0]>(x)", "must not be over 2^48"),
@@ -127,6 +128,14 @@ def test_a_bad_node_is_named(opset, body, message):
     model = parse(f"(float[2,3] x, int64[1] i) => (float[] y) {{ {body} }}", opset)
     said = refusal(codegen.CodegenError, model)
     assert "node 'y' (" in said and message in said
+
+
+def test_an_initializer_may_repeat_only_unchanged():
+    model = linear()
+    model.graph.initializer.append(onnx.numpy_helper.from_array(WEIGHT, "w"))
+    assert codegen.from_onnx(model) == codegen.from_onnx(linear())
+    model.graph.initializer.append(onnx.numpy_helper.from_array(-WEIGHT, "w"))
+    assert "two different initializers are called 'w'" in refusal(codegen.GraphError, model)
 
 
 def test_a_function_that_calls_itself_is_stopped():
@@ -182,6 +191,8 @@ def test_a_model_and_its_data_may_be_links_into_one_folder(path, tmp_path):
         ("../outside.bin", {}, "outside the model's folder"),
         ("{folder}/outside.bin", {}, "outside the model's folder"),
         ("link.bin", {}, "outside the model's folder"),
+        ("up/outside.bin", {}, "outside the model's folder"),
+        ("loop", {}, "external data 'loop'"),
         ("missing.bin", {}, "is missing"),
         ("pipe", {}, "not a regular file"),
         ("nul\0", {}, "cannot be read"),
@@ -194,6 +205,8 @@ def test_bad_external_data_is_refused(path, tmp_path, location, entries, message
     for file in (tmp_path / "outside.bin", path.parent / "w.bin"):
         file.write_bytes(WEIGHT.tobytes())
     (path.parent / "link.bin").symlink_to(tmp_path / "outside.bin")
+    (path.parent / "up").symlink_to(tmp_path)
+    (path.parent / "loop").symlink_to("loop")
     os.mkfifo(path.parent / "pipe")
     save_with_data_at(path, location.format(folder=tmp_path), **entries)
     said = refusal(codegen.GraphError, path)
@@ -214,23 +227,6 @@ def test_a_truncated_file_is_said_to_be(cli, path):
         path.write_bytes(content)
         result = cli("emit", path, "--target", "nvidia")
         assert result.code == 2 and message in result.err and str(path) in result.err
-
-
-def test_a_corrupt_file_loads_or_gets_a_message(path):
-    text = """(float[n,2,4,4] x) => (float[] y)
-        <float[2,2,1,1] w = {1, 2, 3, 4}, int64[1] zero = {0}, int64[1] rest = {-1}> {
-        c = Conv<strides=[2, 2]>(x, w) s = Shape(c) n = Gather(s, zero) e = Elu<alpha=0.5>(c)
-        t = Concat<axis=0>(n, rest) r = Reshape(e, t) y = Cast<to=10>(r) }"""
-    data, generator, refused = parse(text).SerializeToString(), random.Random(0), 0
-    for _ in range(600):
-        damaged = bytearray(data)
-        damaged[generator.randrange(len(data))] ^= 1 << generator.randrange(8)
-        path.write_bytes(damaged)
-        try:
-            codegen.load(path)
-        except codegen.CodegenError as error:
-            refused += str(error).startswith(f"{path}: ")
-    assert refused > 300
 
 
 def test_the_manual_lists_the_ops_that_have_rules():

@@ -122,7 +122,10 @@ class Translator:
         outputs = [info.name for info in graph.output]
         nodes, needed = _live(graph.node, outputs)
         own = scope.values.maps[0] if isinstance(scope.values, ChainMap) else scope.values
+        firsts: dict[str, TensorProto] = {}
         for tensor in graph.initializer:
+            if (first := firsts.setdefault(tensor.name, tensor)) is not tensor and first != tensor:
+                raise GraphError(f"two different initializers are called {tensor.name!r:.100}")
             if tensor.name in needed and tensor.name not in own:
                 scope.values[tensor.name] = None
                 with self.noting_refusal(f"initializer {tensor.name!r}", scope):
@@ -195,6 +198,8 @@ class Translator:
             for a in node.attribute
             if not a.ref_attr_name or a.ref_attr_name in scope.attributes
         }
+        if len({a.name for a in node.attribute}) < len(node.attribute):
+            raise GraphError("it gives an attribute twice")
         inputs = [_look_up(name, scope) if name else None for name in node.input]
         if function := self._functions.get(_function_key(node)):
             defaults = {attribute.name: attribute for attribute in function.attribute_proto}
