@@ -1,6 +1,5 @@
 """Rings and barriers: the emulator finds a step that is missing, and Triton adds what we expect."""
 
-import math
 import re
 from contextlib import nullcontext
 from dataclasses import replace
@@ -77,20 +76,6 @@ def test_a_result_leaves_through_the_slot_of_its_residual(spoilt, monkeypatch):
     with pytest.raises(codegen.CheckError, match="may still be read") if spoilt else nullcontext():
         plan = run_without("sm_90", spoilt, monkeypatch, graph=graph)
         assert "leaves through the slot of x2" in str(make_bundle(plan, target_for("sm_90")).files)
-
-
-def _masked_softmax(q, k, v):
-    rows, columns = (q.builder.op("arange", stop=x.shape[0]) for x in (q, k))
-    scores = q.builder.op("where", columns <= rows[:, None], q.linear(k).cast("f32"), -math.inf)
-    return scores.softmax(-1).cast("f16") @ v
-
-
-def test_only_the_edge_trips_are_masked():
-    graph = graph_of(_masked_softmax, *["f16[700, 32]"] * 3)
-    target, inputs = target_for("sm_90"), random_inputs(graph, {})
-    plan = matrix_plan(graph, target)
-    assert "= scf.if %is_edge" in str(make_bundle(plan, target).files)
-    assert_right(graph, inputs, Simulation(plan, target).run(inputs))
 
 
 def _scaled(x, w, scale):

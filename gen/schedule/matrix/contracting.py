@@ -30,9 +30,7 @@ def contracted(body: Sequence[Op]) -> tuple[Op, ...]:
         if isinstance(op, Pointwise) and op.op in ("add", "sub") and op.result.dtype is DType.F32:
             orders = [op.operands, op.operands[::-1]][: 2 if op.op == "add" else 1]
             for term, scaled in orders:
-                # A mask's sum stays apart, since most trips leave it out.
-                is_mask = isinstance(maker := made.get(term), Pointwise) and maker.op == "where"
-                if not is_mask and (found := factors(scaled)):
+                if found := factors(scaled):
                     product, scale = found
                     factor = replace(scale.result, name=f"{op.result.name}_scale")
                     value = scale.value if op.op == "add" else -scale.value

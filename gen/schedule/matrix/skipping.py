@@ -29,7 +29,7 @@ from ....ir.kernel import (
     walk,
 )
 
-Known = Scalar | Tile  # The number in every lane, or the tile that a value equals.
+_Known = Scalar | Tile  # The number in every lane, or the tile that a value equals.
 _Positions = dict[Tile, tuple[Expr, ...]]  # A tile is the largest of these, if there are any.
 # The comparison holds where `sign * (left - right) - gap` is not negative.
 _COMPARISONS = {"greater_equal": (1, 0), "greater": (1, 1), "less_equal": (-1, 0), "less": (-1, 1)}
@@ -65,33 +65,6 @@ def live_steps(loop: Loop, section: Section, tiles: Mapping[str, Expr]) -> tuple
         else:
             start = start.max((-room).max(0) // (slope * looped.tile))
     return start, stop
-
-
-def inner_values(loop: Loop, section: Section) -> tuple[list[Expr], dict[Tile, Known]]:
-    """Margins, and what is known in a trip where none of them is negative in any lane."""
-    steps = {op.result: op for op in walk(section.body) if not isinstance(op, Loop | Store)}
-    known: dict[Tile, Known] = {t: s.value for t, s in steps.items() if isinstance(s, Constant)}
-    margins, positions = [], _positions(steps)
-    for op in loop.body:
-        if isinstance(op, Fill) and op.along == (loop.axis,) and op.operand.axes == op.result.axes:
-            margins.append(section.axis[loop.axis].extent - 1 - loop.axis)
-            known[op.result] = op.operand
-        elif isinstance(op, Pointwise) and op.op in _COMPARISONS:
-            for outcome in (False, True):
-                deciding = [margin for way, margin in _deciding(op, positions) if way == outcome]
-                if deciding and all(margin in loop.margins for margin in deciding):
-                    margins += deciding
-                    known[op.result] = not outcome
-    for op in loop.body if margins else ():
-        if isinstance(op, Pointwise):
-            args = [known.get(tile, tile) for tile in op.operands]
-            # Unlike in a skipped trip, an unknown float may be a NaN, which nothing absorbs.
-            is_exact = op.op == "where" or not op.result.dtype.is_float
-            is_exact |= not any(isinstance(arg, Tile) for arg in args)
-            is_exact |= op.op in _NEUTRAL and _NEUTRAL[op.op] in args
-            if is_exact and op.result not in known and (same := _pointwise(op, args)) is not None:
-                known[op.result] = same
-    return list(dict.fromkeys(margins)), known
 
 
 def _margins(loop: Loop, section: Section, steps: Mapping[Tile, Step]) -> Iterator[Expr]:
@@ -158,18 +131,18 @@ def _combined(step: Pointwise, first: Expr, last: Expr) -> tuple[Expr, ...]:
 
 
 def _changes_nothing(loop: Loop, steps: Mapping[Tile, Step], test: Tile, outcome: bool) -> bool:
-    known: dict[Tile, Known] = {t: s.value for t, s in steps.items() if isinstance(s, Constant)}
+    known: dict[Tile, _Known] = {t: s.value for t, s in steps.items() if isinstance(s, Constant)}
     known[test] = outcome
     _propagate(loop.body, known)
     return all(known.get(carry.next) == carry.inside for carry in loop.carries)
 
 
-def _propagate(body: Sequence[Op], known: dict[Tile, Known]) -> None:
-    def value(tile: Tile) -> Known:
+def _propagate(body: Sequence[Op], known: dict[Tile, _Known]) -> None:
+    def value(tile: Tile) -> _Known:
         return known.get(tile, tile)
 
     for op in body:
-        found: Known | None = None
+        found: _Known | None = None
         if isinstance(op, Loop | Store) or op.result in known:
             continue
         if isinstance(op, Pointwise):
@@ -184,7 +157,7 @@ def _propagate(body: Sequence[Op], known: dict[Tile, Known]) -> None:
             known[op.result] = found
 
 
-def _pointwise(op: Pointwise, args: list[Known]) -> Known | None:
+def _pointwise(op: Pointwise, args: list[_Known]) -> _Known | None:
     name, first, last = op.op, args[0], args[-1]
     if name.startswith("bitwise") and op.result.dtype is not DType.BOOL:
         return None

@@ -95,11 +95,7 @@ def _run_region(region: Region, frame: _Frame, agent: Agent) -> _Run:
     for position, op in enumerate(region.ops):
         args = [frame[operand.name] for operand in op.operands]
         results: Any = ()
-        if op.name == "scf.if" and op.results:  # Both ways only compute, so both can run.
-            (one,) = yield from _run_region(op.regions[0], frame, agent)
-            (other,) = yield from _run_region(op.regions[1], frame, agent)
-            results = [np.where(args[0].reshape(-1, *[1] * (one.ndim - 1)), one, other)]
-        elif op.name == "scf.if":
+        if op.name == "scf.if":
             if (taken := frame.narrowed(args[0])).count:
                 yield from _run_region(op.regions[0], taken, agent)
         elif op.name == "arith.select" and isinstance(args[1], Pointers):

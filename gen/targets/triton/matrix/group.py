@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
 
-from .....ir.expr import ZERO, Expr
+from .....ir.expr import Expr
 from .....ir.kernel import Dot, Fill, Load, Loop, Op, Pointwise, Reduce, Store, Tile, operands
 from .....ir.layouts import Blocked, DotOperand
-from ....schedule.matrix.edges import Edges, find_edges
 from .. import program
 from ..memory import stored_type
-from ..program import ELEMENTS, Frame, Kind, Region, Type, Value
+from ..program import ELEMENTS, Frame, Kind, Type, Value
 from ..sections import Scope, is_direct_load
 from .block import Ring
 from .budget import loads_vectors_early
@@ -28,7 +26,6 @@ class Group(Walk):
         self._slots: dict[Tile, tuple[Load, Value]] = {}
         self._deferred: dict[Tile, Load | Pointwise | Fill] = {}
         self._running: list[Tile] = []  # Products that have started, and are not yet waited for.
-        self._edges: list[Edges] = []  # Of each loop that is open.
         self._spent: list[Ring] = []  # Rings that only those products still read.
 
     def lower(self, block: Value) -> None:
@@ -55,12 +52,8 @@ class Group(Walk):
             self._finish_products()
         if block.is_deferred(op):
             self._deferred[op.result] = op
-        edges = self._edges[-1] if self._edges else None
         if isinstance(op, Dot):
             self._multiply(op)
-        elif edges and isinstance(op, Pointwise | Fill) and op.result in edges.masking:
-            if op.result in edges.unmasked:
-                self._mask_at_edges(op.result, edges)
         elif isinstance(op, Load) and op.result in block.ring_of:
             self._await(op)
         elif isinstance(op, Store) and op in block.windows:
@@ -72,29 +65,6 @@ class Group(Walk):
         self._spent += (ring for ring in self._shared.empty if ring.last_user is op)
         if not self._running:
             self._finish_products()
-
-    def _mask_at_edges(self, tile: Tile, edges: Edges) -> None:
-        writer, home = self._writer, self._frames.home(tile)
-        self._finish_products()
-        plain = self._spread(edges.unmasked[tile], home, tile.axes)
-        writer.stem = "margin"
-        least = reduce(Expr.min, map(self._least, edges.margins))
-        is_edge = writer.compare("slt", self.indexer.scalar(least), 0, "is_edge")
-        with writer.region() as ops:
-            for op in edges.steps_to(tile):
-                self._values[op.result.name] = self._compute(op, self._frames.home(op.result))
-        ways = Region((), tuple(ops), (self._values[tile.name],)), Region((), (), (plain,))
-        self._values[tile.name] = result = writer.value(tile.name, plain.type)
-        writer.append(program.Op("scf.if", (result,), (is_edge,), regions=ways))
-
-    def _least(self, margin: Expr) -> Expr:
-        """Over the lanes of the current tile."""
-        falling = (
-            a for a in self._section.axes if (-(margin.stride(a.name) or ZERO)).is_nonnegative
-        )
-        return self._positions.corner(
-            margin.substitute({axis.name: Expr.of(axis.name) + (axis.tile - 1) for axis in falling})
-        )
 
     def _in_frame(self, tile: Tile, frame: Frame) -> Value:
         if tile.name in self._cheap:
@@ -243,7 +213,7 @@ class Group(Walk):
                 writer.effect("ttng.async_tma_store_wait")
                 for ring in lent:
                     self._give_back(ring)
-            writer.nest("scf.if", (), [first], Region((), tuple(ops)))
+            writer.nest("scf.if", (), [first], program.Region((), tuple(ops)))
 
     def _await(self, op: Load) -> None:
         shared, ring = self._shared, self._block.ring_of[op.result]
@@ -275,9 +245,7 @@ class Group(Walk):
         ring = self._copied(loop)
         for ahead in range(ring.stages - 1 if ring else 0):
             self._start_copies(loop, self._trips(loop)[0] + ahead)
-        self._edges.append(find_edges(loop, self._section))
         super()._loop(loop)
-        self._edges.pop()
         if ring:
             self._writer.effect("ttg.async_wait", count=0)
             self._writer.effect("gpu.barrier")
