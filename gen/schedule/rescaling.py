@@ -6,11 +6,11 @@ can then be kept about a running maximum. A rounding on the way moves with it.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...ir.dtypes import DType
-from ...ir.kernel import Pointwise, Reduce, Tile
+from ...ir.kernel import COMBINING_OP, Combiner, Pointwise, Reduce, Tile
 from .nest import Nest
 from .terms import Substitution, Terms, reduced_axes
 
@@ -88,6 +88,17 @@ def _is_flag(pool: Terms, tile: Tile) -> bool:
     return any(source.dtype is DType.BOOL for source in pool.operands_of(tile, "cast"))
 
 
+def extremes_in(pool: Terms, centre: Tile, combiner: Combiner) -> Iterator[Reduce]:
+    """The reductions that the centre is, or combines with other pieces of the row."""
+    pending = [centre]
+    while pending:
+        term = pool[pending.pop()]
+        if isinstance(term, Reduce):
+            yield term
+        elif isinstance(term, Pointwise) and term.op == COMBINING_OP[combiner]:
+            pending += term.operands
+
+
 def hoist_divisors(nest: Nest) -> Nest:
     pool, unchanged = nest.pool, Substitution()
     plans = {term.result.name: plan for term in nest.reductions if (plan := _plan(pool, term))}
@@ -110,8 +121,10 @@ def hoist_divisors(nest: Nest) -> Nest:
 def _plan(pool: Terms, term: Reduce) -> tuple[Tile, frozenset[str], list[Step], list[Step]] | None:
     over = reduced_axes(term)
     for weighted in read_weighted(pool, term.operand) if term.combiner == "sum" else ():
-        peak = pool[weighted.centre]
-        is_peak = isinstance(peak, Reduce) and (peak.combiner, peak.operand) == ("max", weighted.x)
+        is_peak = any(
+            (peak.combiner, peak.operand) == ("max", weighted.x) and reduced_axes(peak) == over
+            for peak in extremes_in(pool, weighted.centre, "max")
+        )
         if not is_peak or set(weighted.x.axes) - set(weighted.centre.axes) != over:
             continue
         outside = [s for s in weighted.steps if s.weight and over.isdisjoint(s.weight.axes)]

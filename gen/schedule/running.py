@@ -15,10 +15,10 @@ from typing import ClassVar
 
 from ...ir.dtypes import DType
 from ...ir.expr import product
-from ...ir.kernel import COMBINING_OP, Combiner, Constant, Index, Pointwise, Reduce, Tile, identity
+from ...ir.kernel import COMBINING_OP, Combiner, Constant, Index, Reduce, Tile, identity
 from .lanes import Lanes
 from .nest import Nest
-from .rescaling import Step, apply_steps, can_rescale, read_weighted, weights_of
+from .rescaling import Step, apply_steps, can_rescale, extremes_in, read_weighted, weights_of
 from .terms import Terms, reduced_axes
 
 _LOWEST_F32 = -3.4028234663852886e38
@@ -206,7 +206,7 @@ def find_running(nest: Nest) -> dict[str, Running]:
                     lead is not None
                     and follower.result.name not in found
                     and over.isdisjoint(centre.axes)
-                    and (combiner == "sum" or _is_extreme_of(nest.pool, centre, lead))
+                    and (combiner == "sum" or lead in extremes_in(nest.pool, centre, combiner))
                     and lead in nest.pool.closure([centre])
                 ):
                     pair = make(lead, follower, centre, inputs)
@@ -246,15 +246,3 @@ def _readings(pool: Terms, follower: Reduce) -> Iterable[_Reading]:
             and bool(either) == equal[0].dtype.is_float
         ):
             yield _FirstPosition, ("max", "min"), equal[1], (equal[0], position)
-
-
-def _is_extreme_of(pool: Terms, centre: Tile, lead: Reduce) -> bool:
-    """Whether the centre is the lead's result, or that combined with other pieces of the row."""
-    pending = [centre]
-    while pending:
-        term = pool[pending.pop()]
-        if term is lead:
-            return True
-        if isinstance(term, Pointwise) and term.op == COMBINING_OP[lead.combiner]:
-            pending += term.operands
-    return False
