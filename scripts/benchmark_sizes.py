@@ -1,6 +1,6 @@
 """Times kernels that take the token count at run time, beside kernels made for each count.
 
-    python scripts/benchmark_sizes.py                 # the workloads and some plain linears
+    python scripts/benchmark_sizes.py                 # the workloads and some plain products
     python scripts/benchmark_sizes.py reduce linear --save sizes.json
 
 One bundle serves all of a row's counts. A time is reported only if its outputs were right.
@@ -28,14 +28,33 @@ def linear(x, w):
     return F.linear(x, w)
 
 
+def weight_gradient(dy, x):
+    return dy.t() @ x
+
+
+def decode_attention(q, k, v):
+    return torch.softmax((q @ k.mT).float() * 128**-0.5, -1).to(v.dtype) @ v
+
+
 def _linear(depth, width):
     return Workload("linear", linear, (Arg((5000, depth)), Arg((width, depth), scale=depth**-0.5)))
 
 
 LINEARS = {f"linear {k}x{n}": _linear(k, n) for k, n in [(4096, 4096), (768, 3072), (14336, 4096)]}
-EVERY = WORKLOADS | LINEARS
+# In these the tokens are summed over.
+SUMS = {
+    "weight_gradient": Workload("matmul", weight_gradient, (Arg((32768, 768), scale=1 / 64),) * 2),
+    "decode_attention": Workload(
+        "chain", decode_attention, (Arg((2, 8, 4, 128)), *[Arg((2, 8, 32768, 128))] * 2)
+    ),
+}
+EVERY = WORKLOADS | LINEARS | SUMS
 # Elsewhere, the tokens lead each argument whose first size is the first argument's.
-_TOKEN_AXES = {"transpose_add": (0, 1), "softcap_attention": (2, 2, 2)}
+_TOKEN_AXES = {
+    "transpose_add": (0, 1),
+    "softcap_attention": (2, 2, 2),
+    "decode_attention": (None, 2, 2),
+}
 _REPLAYS = 25
 
 
@@ -47,7 +66,9 @@ def token_axes(name):
 def counts(name):
     """Small, middle and large. Only the last, the workload's own, is a round number by design."""
     workload = EVERY[name]
-    listed = workload.args[0].shape[token_axes(name)[0]]
+    listed = next(
+        a.shape[d] for a, d in zip(workload.args, token_axes(name), strict=True) if d is not None
+    )
     if workload.group in ("small", "linear"):
         return [listed] if workload.group == "small" else [1, 16, 100, 700, 1500, listed]
     return sorted({max(2, round(listed**power)) for power in (0.3, 0.7, 1)})

@@ -26,6 +26,11 @@ class Split:
     scratch: list[Buffer]
 
 
+def part_extent(total: Expr, chunk: Expr, part: str) -> Expr:
+    """The length of each run, where the last are cut short."""
+    return chunk.min(total - total.min(chunk * part))
+
+
 def split(nest: Nest, chunks: dict[str, Expr], parts: int) -> Split:
     """Cuts each of the axes in `chunks` into `parts` runs of that length."""
     return _Splitter(nest, chunks, parts).split()
@@ -39,7 +44,7 @@ class _Splitter:
         positions, heirs = {}, {}
         for axis, chunk in chunks.items():
             total, start = nest.extent(axis), chunk * self._part
-            extent = chunk if chunk * parts == total else chunk.min(total - total.min(start))
+            extent = chunk if chunk * parts == total else part_extent(total, chunk, self._part)
             heirs[axis] = (pool.new_axis(extent),)
             positions[axis] = start + heirs[axis][0]
         self._change = Substitution(positions, heirs)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from ....ir.expr import Expr
+from ....ir.expr import ZERO, Expr
 from ....ir.kernel import (
     Access,
     Load,
@@ -68,7 +68,8 @@ def _folds_rows(section: Section) -> bool:
 def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int:
     section = max(sections, key=lambda section: section.widest)
     lanes, elements = section.widest, _THREAD_ELEMENTS
-    if sum(section.blocks.constant or 2**31 for section in sections) <= architecture.cores:
+    blocks = sum((section.blocks for section in sections), ZERO).substitute(section.typical)
+    if (blocks.constant or 2**31) <= architecture.cores:
         elements //= 2  # With so few blocks, only latency counts.
     elif _lanes(section, list(_exchanged_axes(section))) > elements * architecture.warp_size:
         elements *= 2  # Fewer warps have less to exchange.

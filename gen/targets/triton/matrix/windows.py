@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import combinations
 
 from .....ir.dtypes import DType
-from .....ir.expr import ONE, Expr
-from .....ir.kernel import Axis, Load, Role, Section, Store, axes_of
+from .....ir.expr import ONE, Expr, product
+from .....ir.kernel import Axis, Buffer, Load, Role, Section, Store, axes_of
+from ....schedule.splitting import part_extent
 
 _ALIGNMENT = 16
 _NARROWEST_SWIZZLE = 32
@@ -43,7 +45,8 @@ def find_window(op: Load | Store, section: Section) -> Window | None:
     for axis in axes:
         if parts := axis.extent.symbols & section.axis.keys():
             part = section.axis[min(parts)]
-            whole = _rejoined(axis, part)
+            chunk = known.get(part.name, ONE).exact_div(known[axis.name])
+            whole = _rejoined(axis, part) or _rejoined_at_run_time(axis, part, chunk, access.buffer)
             if not whole or known.get(part.name) != (whole[0] * known[axis.name]).stride(part.name):
                 return None
             spans[axis.name] = whole
@@ -77,3 +80,16 @@ def _rejoined(axis: Axis, part: Axis) -> tuple[Expr, Expr] | None:
     if len(set(runs)) != 1 or runs[0] % axis.tile or last > runs[0]:
         return None
     return Expr.of(part.name) * runs[0] + axis.name, Expr.of(sum(runs) + last)
+
+
+def _rejoined_at_run_time(
+    axis: Axis, part: Axis, chunk: Expr | None, buffer: Buffer
+) -> tuple[Expr, Expr] | None:
+    """The same for runs of a run-time length, if they make up some dimensions of the buffer."""
+    if chunk is None or chunk.divisor % axis.tile:
+        return None
+    shape = buffer.type.shape
+    for start, stop in combinations(range(len(shape) + 1), 2):
+        if axis.extent == part_extent(total := product(shape[start:stop]), chunk, part.name):
+            return chunk * part.name + axis.name, total
+    return None
