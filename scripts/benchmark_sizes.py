@@ -48,36 +48,37 @@ SUMS = {
         "chain", decode_attention, (Arg((2, 8, 4, 128)), *[Arg((2, 8, 32768, 128))] * 2)
     ),
 }
-EVERY = WORKLOADS | LINEARS | SUMS
+EVERY = WORKLOADS | LINEARS | SUMS | {"masked_softmax by length": WORKLOADS["masked_softmax"]}
 # Elsewhere, the tokens lead each argument whose first size is the first argument's.
 _TOKEN_AXES = {
-    "transpose_add": (0, 1),
-    "softcap_attention": (2, 2, 2),
-    "decode_attention": (None, 2, 2),
+    "transpose_add": ([0], [1]),
+    "softcap_attention": ([2], [2], [2]),
+    "decode_attention": ([], [2], [2]),
+    "masked_softmax by length": ([2, 3], [3]),
 }
 _REPLAYS = 25
 
 
-def token_axes(name):
+def _with_token_axes(name):
     args = EVERY[name].args
-    return _TOKEN_AXES.get(name) or [0 if a.shape[0] == args[0].shape[0] else None for a in args]
+    leading = ([0] * (arg.shape[0] == args[0].shape[0]) for arg in args)
+    return zip(args, _TOKEN_AXES.get(name, leading), strict=True)
 
 
 def counts(name):
-    """Small, middle and large. Only the last, the workload's own, is a round number by design."""
-    workload = EVERY[name]
-    listed = next(
-        a.shape[d] for a, d in zip(workload.args, token_axes(name), strict=True) if d is not None
-    )
-    if workload.group in ("small", "linear"):
-        return [listed] if workload.group == "small" else [1, 16, 100, 700, 1500, listed]
+    """Small, middle and large. The last is the workload's own, and the others are not round."""
+    listed = next(arg.shape[axes[0]] for arg, axes in _with_token_axes(name) if axes)
+    if EVERY[name].group == "small":
+        return [listed]
+    if EVERY[name].group == "linear":
+        return [1, 16, 100, 700, 1500, listed]
     return sorted({max(2, round(listed**power)) for power in (0.3, 0.7, 1)})
 
 
 def arguments(name, tokens):
     return [
-        replace(arg, shape=tuple(tokens if d == axis else n for d, n in enumerate(arg.shape)))
-        for arg, axis in zip(EVERY[name].args, token_axes(name), strict=True)
+        replace(arg, shape=tuple(tokens if d in axes else n for d, n in enumerate(arg.shape)))
+        for arg, axes in _with_token_axes(name)
     ]
 
 
