@@ -17,6 +17,7 @@ class MatrixUnit:
     most_held: int  # The longest axis that one tile may cover.
     feed_bytes_per_us: float  # From the cache to one core.
     cores: int
+    row_alignment: int = 1  # An operand whose rows do not start on such bytes is slow to load.
     staging_bytes: float = math.inf  # On the core, for the tiles on their way in and out.
     fuses: bool = True  # If not, a kernel with a product only loads, multiplies, casts and stores.
 

@@ -17,6 +17,7 @@ from .chunking import chunkings, split_choices
 from .contiguity import coalesce, peel
 from .cost import estimate
 from .machine import Machine, MatrixUnit
+from .matrix.aligning import aligned
 from .matrix.search import MatrixSearch
 from .nest import Nest, group_stores
 from .rescaling import hoist_divisors
@@ -129,6 +130,9 @@ class _Search:
         limit_us = self._limit_us if unit.fuses else math.inf
         found = search.sections(self._scheduler.fits, limit_us, bool(self._scheduler.choose))
         self._options += (Schedule(((Scheduled(*part),),)) for part in found)
+        if self._splits and search.has_products and (halves := aligned(self._nest, unit)):
+            with suppress(Refusal):
+                self._finish(halves, self._scheduler._together(halves.first, 0, math.inf), 1)
         unknown_us = math.inf if unit.fuses else 0
         room_us = min((cost.alone_us - cost.floor_us for _, cost in found), default=unknown_us)
         if self._tries_every_split or (self._splits and room_us > self._machine.launch_us):

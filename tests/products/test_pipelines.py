@@ -14,6 +14,7 @@ from triton.backends.compiler import GPUTarget
 
 import codegen
 from codegen.gen.bundle import make_bundle
+from codegen.gen.pipeline import lower
 from codegen.gen.running.samples import random_inputs
 from codegen.gen.running.simulation import Simulation
 from codegen.gen.targets.triton import target as triton_target
@@ -76,6 +77,15 @@ def test_a_result_leaves_through_the_slot_of_its_residual(spoilt, monkeypatch):
     with pytest.raises(codegen.CheckError, match="may still be read") if spoilt else nullcontext():
         plan = run_without("sm_90", spoilt, monkeypatch, graph=graph)
         assert "leaves through the slot of x2" in str(make_bundle(plan, target_for("sm_90")).files)
+
+
+@pytest.mark.parametrize("depth", ["1001", "k"])
+def test_operands_with_odd_rows_are_first_copied_to_aligned_scratch(depth):
+    graph = graph_of(lambda x, w: x.linear(w), f"f16[600, {depth}]", f"f16[523, {depth}]")
+    target, inputs = target_for("sm_90"), random_inputs(graph, {"k": 77} if depth == "k" else {})
+    plan = lower(graph, target).plan
+    assert re.search(r"x0_aligned\w*.map moves boxes", str(make_bundle(plan, target).files))
+    assert_right(graph, inputs, Simulation(plan, target).run(inputs))
 
 
 def _scaled(x, w, scale):

@@ -28,6 +28,7 @@ from ..cost import Cost, typical, with_trips
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
 from ..terms import operands
+from .aligning import is_misaligned
 from .products import Matrices
 from .skipping import live_steps
 
@@ -39,6 +40,8 @@ _TRIP_US = 0.03  # Barriers and waits around each product.
 _REDUCTION_US = 0.04  # Nothing else runs while a row's lanes are combined.
 _PROLOGUE = 1.3  # An operand that is computed from loads goes through registers, and stalls it.
 _START_US = 2.0  # Filling the pipeline, and draining it.
+_MISALIGNED = 3  # Threads then load each element, and put it in place.
+_ONE_WAVE_FEED = 0.85  # Blocks that start together read the same tiles together.
 _SHALLOW_FEED = 1.15  # With room for only two trips' tiles, loads wait for slots.
 _CORE_BURST = 2  # A core alone can draw this many times its share of the bandwidth.
 
@@ -152,7 +155,8 @@ def _estimate(
             itemsize = op.access.buffer.type.dtype.itemsize
             # Padding takes longer to fill in than data takes to arrive.
             present = math.prod(min(lengths[axis], section.axis[axis].tile) for axis in axes)
-            fed += trips * (2 * math.prod(section.shape(axes)) - present) * itemsize
+            slowness = _MISALIGNED if isinstance(op, Load) and is_misaligned(op, unit) else 1
+            fed += trips * (2 * math.prod(section.shape(axes)) - present) * itemsize * slowness
             moved += math.prod(map(lengths.__getitem__, axes)) * itemsize
         elif not isinstance(op, Constant | Fill):
             lanes += trips * math.prod(section.shape(axes))
@@ -160,6 +164,8 @@ def _estimate(
     vector_us, feed_us = lanes / machine.lane_ops_per_us, fed / unit.feed_bytes_per_us
     if _leaves_shallow_rings(steps, section, unit):
         feed_us *= _SHALLOW_FEED
+    elif blocks <= unit.cores:
+        feed_us *= _ONE_WAVE_FEED
     block_us = max(matrix_us, vector_us, feed_us)
     block_us += _UNHIDDEN_VECTOR * min(matrix_us, vector_us) + _UNHIDDEN_FEED * feed_us + waits_us
     share = sum(shares) / len(shares)

@@ -60,6 +60,10 @@ class MatrixSearch:
                 break
         return found
 
+    @property
+    def has_products(self) -> bool:
+        return bool(self._blocks)
+
     def chunkings(self) -> Iterator[tuple[dict[str, Expr], int]]:
         """Ways to split the longest reduced axis, where the tilings leave most cores idle."""
         nest, cores, offered = self._nest, self._unit.cores, {1}

@@ -92,6 +92,7 @@ class TritonTarget:
             least_tile=(cores.least_rows, 16, 64),
             most_held=256,
             feed_bytes_per_us=75_000.0,
+            row_alignment=16 if cores.copies == "tensor" else 1,
             staging_bytes=architecture.shared_kilobytes * 1024,
             cores=architecture.cores,
         )
