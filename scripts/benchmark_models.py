@@ -4,27 +4,47 @@ The models come from `transformers`, in bf16 with random weights. Each contestan
 of its own with empty caches, and its first call is the cold start. Outputs, and one training
 step's gradients, are compared with an f32 run: the error may be at most twice eager's in bf16.
 
-    python scripts/benchmark_models.py
-    python scripts/benchmark_models.py --models gpt2 --contestants eager codegen-graphs --profile
+    python scripts/benchmark_models.py --save results.json
+    python scripts/benchmark_models.py --models gpt2 --contestants codegen-graphs --profile
     python scripts/benchmark_models.py --simulate nvidia    # Tiny models, no GPU and no times.
 """
 
 import argparse
 import copy
-import json
+import multiprocessing
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from threading import BrokenBarrierError
+from typing import NamedTuple
+
+from write_benchmark_docs import MODEL_OURS, MODEL_PEERS, model_table
 
 LENGTH = 512
 LARGE_BATCH = {"gpt2": 32, "bert": 64, "llama": 16}
 TRAINING_BATCH = 4
-PEERS = ["compile", "reduce-overhead", "max-autotune"]
-OURS = ["codegen", "codegen-graphs"]
+TRAINED = ("reduce-overhead", "codegen-graphs")
+COLD = ("compile", "codegen")  # Their cold starts are compared.
+_CORES_FOR_COLD_START = 4
+
+_gpu = _all_compiled = None  # A lock and a barrier, which the processes of a wave share.
+
+
+class Case(NamedTuple):
+    name: str
+    batch: int
+    training: bool
+    contestant: str
+
+    @property
+    def title(self):
+        return f"{self.name}, batch {self.batch}{', training' * self.training}"
 
 
 def make_model(name, tiny):
@@ -56,9 +76,7 @@ def prepare(model, contestant, options):
 
     import codegen
 
-    if contestant == "eager":
-        return model
-    if contestant in PEERS:
+    if contestant in MODEL_PEERS:
         return torch.compile(model, mode=None if contestant == "compile" else contestant)
     options = {"cuda_graphs": contestant == "codegen-graphs", **options}
     return torch.compile(model, backend=codegen.torch_backend, options=options)
@@ -128,101 +146,140 @@ def print_profile(times, counts, kernels):
         print(f"{spent:9.0f} us {counts[name]:4} x {name[:70]} {types[:300]}", file=sys.stderr)
 
 
-def measure(name, batch, training, contestant, simulate=None, profile=False, timer=milliseconds):
+def measure(case, simulate=None, profile=False):
     import torch
 
-    device = "cpu" if simulate else "cuda"
-    with torch.device(device):
+    name, batch, training, contestant = case
+    with torch.device("cpu" if simulate else "cuda"):
         model = make_model(name, tiny=bool(simulate)).bfloat16().train(training)
         tokens = torch.randint(model.config.vocab_size, (batch, 16 if simulate else LENGTH))
     reports = []
     run = prepare(model, contestant, {"simulate": simulate, "report": reports.append})
-    eager = [tensor.clone() for tensor in step(model, model, tokens, training)]
-    start = time.perf_counter()
-    float(step(run, model, tokens, training)[0].flatten()[0])
-    row = {"cold": time.perf_counter() - start}
 
-    for _ in range(0 if simulate else 3):  # So that what is checked is what is replayed and timed.
-        step(run, model, tokens.roll(1, 1), training)
-    wide = copy.deepcopy(model).float()
-    exact = step(wide, wide, tokens, training)
-    row["error"] = error_ratio(step(run, model, tokens, training), eager, exact)
-    del wide, exact, eager
-    if profile:
-        print(*reports, sep="\n", file=sys.stderr)
-    if not simulate:
-        row["ms"] = timer(lambda: step(run, model, tokens, training))
-        times, counts = kernel_times(lambda: step(run, model, tokens, training))
-        kernels = {kernel.name: kernel for report in reports for kernel in report.kernels}
-        row["share"] = sum(times[name] for name in kernels) / times.total()
-        if profile:
-            print_profile(times, counts, kernels)
+    def call(compiled=run):
+        return step(compiled, model, tokens, training)
+
+    with _gpu or nullcontext():  # Loads CUDA's libraries, which is no part of a cold start.
+        float(call(model)[0].flatten()[0])
+        torch.cuda.empty_cache()
+    start = time.perf_counter()
+    float(call()[0].flatten()[0])
+    row = {"cold": time.perf_counter() - start}
+    if _all_compiled:
+        torch.cuda.empty_cache()
+        with suppress(BrokenBarrierError):
+            _all_compiled.wait()
+    with _gpu or nullcontext():
+        for _ in range(0 if simulate else 3):  # So that what is checked is what is replayed.
+            step(run, model, tokens.roll(1, 1), training)
+        if contestant in MODEL_OURS:
+            wide = copy.deepcopy(model).float()
+            exact = step(wide, wide, tokens, training)
+            eager = [tensor.clone() for tensor in call(model)]
+            row["error"] = error_ratio(call(), eager, exact)
+            del wide, exact, eager
+        if not simulate:
+            row |= _timings(call, model, reports, profile)
+            torch.compiler.reset()
+            torch.cuda.empty_cache()
     return row
 
 
-def measure_afresh(*case):
-    with tempfile.TemporaryDirectory() as folder:
-        caches = ("CODEGEN_CACHE_DIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
-        environment = os.environ | {cache: os.path.join(folder, cache) for cache in caches}
-        command = [sys.executable, __file__, "--case", json.dumps(case)]
-        printed = subprocess.check_output(command, env=environment, text=True)
-    return json.loads(printed.splitlines()[-1])
+def _timings(call, model, reports, profile):
+    row = {"ms": milliseconds(call)}
+    if reports or profile:
+        times, counts = kernel_times(call)
+        kernels = {kernel.name: kernel for report in reports for kernel in report.kernels}
+        row["share"] = sum(times[name] for name in kernels) / times.total()
+        row["eager"] = milliseconds(lambda: call(model))
+    if profile:
+        print(*reports, sep="\n", file=sys.stderr)
+        print_profile(times, counts, kernels)
+    return row
 
 
-def table_row(title, rows):
-    """The cells, and the speed-up over the best peer if both sides ran."""
-    cells = [f"{row['ms']:.2f}" if "ms" in row else "" for row in rows.values()]
-    ours, peers = ([rows[c] for c in side if c in rows] for side in (OURS, PEERS))
-    best = min(ours, key=lambda row: row.get("ms", 0), default={})
-    speedup = min(row["ms"] for row in peers) / best["ms"] if peers and "ms" in best else None
-    cells += [
-        f"{speedup:.2f}x" if speedup else "",
-        f"{best['share']:.0%}" if "share" in best else "",
-        f"{best['cold']:.1f}" if best else "",
-        f"{rows['compile']['cold']:.1f}" if "compile" in rows else "",
-        f"{max(row['error'] for row in ours):.2f}" if ours else "",
-    ]
-    return f"| {title} | {' | '.join(cells)} |", speedup
+def _join_wave(gpu, all_compiled):
+    global _gpu, _all_compiled
+    _gpu, _all_compiled = gpu, all_compiled
+
+
+def _measure_afresh(case, profile):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for tool in ("CODEGEN", "TORCHINDUCTOR", "TRITON"):
+            os.environ[f"{tool}_CACHE_DIR"] = str(Path(folder, tool.lower()))
+        try:
+            if case.contestant == "max-autotune":
+                from peers import autotune_alone
+
+                autotune_alone(_gpu)
+            return measure(case, profile=profile)
+        except BaseException:
+            _all_compiled.abort()  # The others must not wait for it.
+            raise
+
+
+def _run_wave(cases, profile):
+    """They compile side by side, and then each is checked and timed with the GPU to itself."""
+    context = multiprocessing.get_context("spawn")
+    shared = context.RLock(), context.Barrier(len(cases))
+    with ProcessPoolExecutor(len(cases), context, _join_wave, shared) as pool:
+        jobs = {case: pool.submit(_measure_afresh, case, profile) for case in cases}
+        for case, job in jobs.items():
+            print(case.title, case.contestant, job.exception() or job.result(), file=sys.stderr)
+            if not job.exception():
+                yield case, job.result()
+
+
+def _waves(cases):
+    """Cold starts that are compared get cores of their own, and both sides share a wave."""
+    cores = len(os.sched_getaffinity(0))
+    cold = [case for case in cases if case.contestant in COLD]
+    others = [case for case in cases if case not in cold and case.contestant != "max-autotune"]
+    tuned = [case for case in cases if case.contestant == "max-autotune"]
+    for kind, size in ((cold, cores // _CORES_FOR_COLD_START), (others, 9), (tuned, 6)):
+        size = max(1, min(size, cores))
+        yield from (kind[start : start + size] for start in range(0, len(kind), size))
+
+
+def _parse():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    everyone = [*MODEL_PEERS, *MODEL_OURS]
+    parser.add_argument("--models", nargs="+", choices=LARGE_BATCH, default=list(LARGE_BATCH))
+    parser.add_argument("--contestants", nargs="+", choices=everyone, default=everyone)
+    parser.add_argument("--save", type=Path, help="write the results as JSON")
+    parser.add_argument("--simulate", metavar="TARGET", help="check tiny models on the CPU")
+    parser.add_argument("--profile", action="store_true", help="print reports and top kernels")
+    return parser.parse_args()
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    everyone = ["eager", *PEERS, *OURS]
-    parser.add_argument("--models", nargs="+", choices=LARGE_BATCH, default=list(LARGE_BATCH))
-    parser.add_argument("--contestants", nargs="+", choices=everyone, default=everyone)
-    parser.add_argument("--simulate", metavar="TARGET", help="check tiny models on the CPU")
-    parser.add_argument("--profile", action="store_true", help="print reports and top kernels")
-    parser.add_argument("--case", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.case:
-        print(json.dumps(measure(*json.loads(options.case))))
-        return 0
+    options = _parse()
+    cases = [
+        Case(name, batch, training, contestant)
+        for name in options.models
+        for batch, training in (
+            (1, False),
+            (3 if options.simulate else LARGE_BATCH[name], False),
+            (TRAINING_BATCH, True),
+        )
+        for contestant in (["codegen"] if options.simulate else options.contestants)
+        if options.simulate or not training or contestant in TRAINED
+    ]
+    rows = {case.title: {} for case in cases}
+    if options.simulate:
+        for case in cases:
+            rows[case.title][case.contestant] = row = measure(case, options.simulate)
+            print(f"{case.title}: {row['error']:.2f} times eager's error")
+    else:
+        from benchmark import save
 
-    contestants = ["codegen"] if options.simulate else options.contestants
-    figures = ["Speed-up", "In our kernels", "Cold start, s", "compile's, s", "Error over eager's"]
-    print(f"| Model | {' | '.join([*(f'{c}, ms' for c in contestants), *figures])} |")
-    print("|---" * (1 + len(contestants) + len(figures)) + "|")
-    run = measure if options.simulate else measure_afresh
-    speedups, wrong = [], []
-    for name in options.models:
-        large = 3 if options.simulate else LARGE_BATCH[name]
-        for batch, training in ((1, False), (large, False), (TRAINING_BATCH, True)):
-            rows = {
-                contestant: run(
-                    name, batch, training, contestant, options.simulate, options.profile
-                )
-                for contestant in contestants
-            }
-            title = f"{name}, batch {batch}{', training' * training}"
-            line, speedup = table_row(title, rows)
-            print(line, flush=True)
-            speedups += [speedup] if speedup and not training else []
-            wrong += [f"{title} ({c})" for c in OURS if c in rows and rows[c]["error"] > 2]
-    if speedups:
-        print(f"\nInference, geometric mean: {statistics.geometric_mean(speedups):.2f}x")
-    if wrong:
-        print(f"\nWrong: {'; '.join(wrong)}")
-    return 1 if wrong else 0
+        for wave in _waves(cases):
+            for case, row in _run_wave(wave, options.profile):
+                rows[case.title][case.contestant] = row
+            save(options.save, rows)
+        print(model_table(rows))
+    found = [rows[case.title].get(case.contestant) for case in cases]
+    return 0 if all(row and row.get("error", 0) <= 2 for row in found) else 1
 
 
 if __name__ == "__main__":

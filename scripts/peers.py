@@ -41,11 +41,15 @@ def _alone_on_gpu():
         torch.cuda.synchronize()
 
 
-def _start_worker(lock):
+def autotune_alone(lock):
     """Autotuning times kernels, which means little unless it has the GPU to itself."""
     global _gpu_lock
     _gpu_lock = lock
     type(benchmarker).benchmark_gpu = _alone_on_gpu()(type(benchmarker).benchmark_gpu)
+
+
+def _start_worker(lock):
+    autotune_alone(lock)
     torch._inductor.config.compile_threads = 1
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
 PEERS = ("eager", "compile", "max-autotune")
+MODEL_PEERS = ("compile", "reduce-overhead", "max-autotune")
+MODEL_OURS = ("codegen", "codegen-graphs")
 
 _ROW, _LABELS, _DOUBLING = 18, 190, 130  # In pixels.
 _NO_RUN = "| No run is saved yet |\n|---|"
@@ -42,6 +44,34 @@ def product_table(rows):
             lines.append(f"| {name} | {peer} | {times} | {row['speedup']:.2f}x |")
         if len(members) > 1:
             lines.append(f"| geometric mean | {peer} | | | {_score(members.values())} |")
+    return "\n".join(lines)
+
+
+def model_table(rows):
+    """A contestant that did not run leaves its cell empty."""
+    times = " | ".join(["Eager", *MODEL_PEERS, *MODEL_OURS])
+    lines = [
+        f"| Model | {times} | Speed-up | In our kernels | Error | Cold start | compile's |",
+        "|---" + "|--:" * 11 + "|",
+    ]
+    inference = []
+    for title, row in rows.items():
+        peers, ours = ([row[c] for c in side if c in row] for side in (MODEL_PEERS, MODEL_OURS))
+        best = min(ours, key=lambda run: run["ms"], default={})
+        ratio = min(run["ms"] for run in peers) / best["ms"] if peers and ours else None
+        inference += [{"speedup": ratio}] if ratio and "training" not in title else []
+        cells = [
+            (best.get("eager"), "{:.2f}"),
+            *((row.get(name, {}).get("ms"), "{:.2f}") for name in (*MODEL_PEERS, *MODEL_OURS)),
+            (ratio, "{:.2f}x"),
+            (best.get("share"), "{:.1%}"),
+            (max((run["error"] for run in ours), default=None), "{:.2f}"),
+            *((row.get(name, {}).get("cold"), "{:.1f} s") for name in ("codegen", "compile")),
+        ]
+        shown = (form.format(value) if value is not None else "" for value, form in cells)
+        lines.append(f"| {title} | {' | '.join(shown)} |")
+    if inference:
+        lines.append(f"| **inference**, geometric mean {'| ' * 7}{_score(inference)} | | | | |")
     return "\n".join(lines)
 
 

@@ -84,7 +84,7 @@ def test_operands_with_odd_rows_are_first_copied_to_aligned_scratch(depth):
     graph = graph_of(lambda x, w: x.linear(w), f"f16[600, {depth}]", f"f16[523, {depth}]")
     target, inputs = target_for("sm_90"), random_inputs(graph, {"k": 77} if depth == "k" else {})
     plan = lower(graph, target).plan
-    assert re.search(r"x0_aligned\w*.map moves boxes", str(make_bundle(plan, target).files))
+    assert "%x0_aligned.map" in str(make_bundle(plan, target).files)
     assert_right(graph, inputs, Simulation(plan, target).run(inputs))
 
 
