@@ -146,9 +146,16 @@ FAULTS = [
     ),
     Fault(
         "ascend: a lost flag",
+        "gen/targets/ascend/printing/statements.py",
+        'f"{type(statement).__name__}<{event(flag)}>',
+        'f"// {type(statement).__name__}<{event(flag)}>',
+        "tests/ascend/test_lowering.py",
+    ),
+    Fault(
+        "ascend: a needed barrier that is pruned",
         "gen/targets/ascend/sync/placement.py",
         "if not flow.run(within_pipes=within_pipes):",
-        "if within_pipes and not flow.run(within_pipes=within_pipes):",
+        "if False:",
         "tests/ascend/test_lowering.py",
     ),
     Fault(
@@ -190,8 +197,9 @@ FAULTS = [
 
 
 def _pytest(root: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
+    # -B, since Python could take the bytecode of a planted file for that of the mended one.
     return subprocess.run(
-        [sys.executable, "-m", "pytest", "-x", "-q", "--tb=no", *arguments],
+        [sys.executable, "-B", "-m", "pytest", "-x", "-q", "--tb=no", *arguments],
         cwd=root,
         env=os.environ | {"PYTHONPATH": str(root / "src"), "COLUMNS": "400"},
         capture_output=True,
@@ -207,12 +215,16 @@ def hunt(fault: Fault) -> tuple[bool, str]:
             left_out = shutil.ignore_patterns("golden", "__pycache__")
             shutil.copytree(ROOT / folder, copy / folder, symlinks=True, ignore=left_out)
         shutil.copy(ROOT / "pyproject.toml", copy)
-        (copy / fault.file).write_text(fault.planted(ROOT), encoding="utf-8")
-        printed = _pytest(copy, *shlex.split(fault.tests)).stdout
-    if not (failure := re.search(r"^FAILED (.*?) - (.*)", printed, re.MULTILINE)):
-        return False, f"SURVIVED: {printed.strip().rpartition(chr(10))[2]}"
-    if _pytest(ROOT, failure[1]).returncode:
-        return False, f"UNDECIDED: {failure[1]} fails without the fault too"
+        file = copy / fault.file
+        original = file.read_bytes()
+        file.write_text(fault.planted(copy), encoding="utf-8")
+        done = _pytest(copy, *shlex.split(fault.tests))
+        if not (failure := re.search(r"^FAILED (.*?) - (.*)", done.stdout, re.MULTILINE)):
+            summary = (done.stdout + done.stderr).strip().splitlines()[-1]
+            return False, f"{'UNDECIDED' if done.returncode else 'SURVIVED'}: {summary}"
+        file.write_bytes(original)
+        if _pytest(copy, failure[1]).returncode:
+            return False, f"UNDECIDED: {failure[1]} fails without the fault too"
     return True, f"caught by {failure[1]}: {failure[2]:.100}"
 
 

@@ -7,7 +7,7 @@ import pytest
 import codegen
 from codegen.gen.pipeline import lower
 from codegen.gen.targets import find_target
-from codegen.gen.workspace import plan_workspace
+from codegen.gen.workspace import plan_workspaces
 
 
 def residual_layers():
@@ -22,8 +22,8 @@ def residual_layers():
 @pytest.mark.parametrize("n", [1, 777])
 def test_buffers_share_bytes_only_if_they_never_live_at_once(n):
     plan = lower(residual_layers(), find_target("nvidia")).plan
-    workspace, lives, spans = plan_workspace(plan), {}, {}
-    for buffer in plan.scratch:
+    workspace, lives, spans = plan_workspaces(plan)[None], {}, {}
+    for buffer in workspace.offsets:
         uses = [number for number, kernel in enumerate(plan.kernels) if buffer in kernel.buffers]
         start = workspace.offsets[buffer].evaluate({"n": n})
         lives[buffer] = range(uses[0], uses[-1] + 1)
@@ -31,7 +31,7 @@ def test_buffers_share_bytes_only_if_they_never_live_at_once(n):
         assert start % 16 == 0 and spans[buffer].stop <= workspace.nbytes.evaluate({"n": n})
 
     def meeting(ranges):
-        pairs = combinations(plan.scratch, 2)
+        pairs = combinations(workspace.offsets, 2)
         return {
             (a, b) for a, b in pairs if ranges[a].start in ranges[b] or ranges[b].start in ranges[a]
         }
