@@ -17,12 +17,12 @@ import codegen
 DEPTH = 12
 MOST_GROWTH = 12  # For ten times the layers.
 TARGETS = ["nvidia", "amd", "ascend", "linalg", "affine"]
-LAYERS = ["alike", "distinct"]
+LAYERS = ["alike", "distinct", "run-time"]
 
 
-def bert(depth, are_alike):
-    """Layers that are not alike each have a width, a scale and an epsilon of their own."""
-    b = codegen.Builder("bert")
+def bert(depth, layers):
+    """Distinct layers differ in width, scale and epsilon. Run-time ones take any batch."""
+    b, batch = codegen.Builder("bert"), "batch" if layers == "run-time" else 8
 
     def weight(*shape):
         return b.input(f"w{len(b.inputs)}", f"f16{list(shape)}")
@@ -31,11 +31,12 @@ def bert(depth, are_alike):
         return b.linear(x, weight(width, x.shape[-1]), weight(width))
 
     def heads(x):
-        return linear(x, 768).reshape([8, 512, 12, 64]).transpose([0, 2, 1, 3])
+        return linear(x, 768).reshape([batch, 512, 12, 64]).transpose([0, 2, 1, 3])
 
-    x, mask = b.input("x", "f16[8, 512, 768]"), b.input("mask", "f16[8, 1, 1, 512]")
+    x = b.input("x", f"f16[{batch}, 512, 768]")
+    mask = b.input("mask", f"f16[{batch}, 1, 1, 512]")
     for layer in range(depth):
-        number = 0 if are_alike else layer
+        number = layer if layers == "distinct" else 0
         eps, scale = 1e-6 * (1 + number), 0.125 + 1e-4 * number
         q, k, v = heads(x), heads(x), heads(x)
         scores = (q @ k.transpose([0, 1, 3, 2]) * scale + mask).softmax()
@@ -46,10 +47,10 @@ def bert(depth, are_alike):
     return b.build(x)
 
 
-def run(target, depth, are_alike):
+def run(target, depth, layers):
     small = codegen.Builder("small")
     codegen.emit(small.build(small.input("x", "f32[64]").exp()), target)  # Imports the back end.
-    graph = bert(depth, are_alike)
+    graph = bert(depth, layers)
     start, megabytes = time.process_time(), peak_megabytes()
     manifest = codegen.emit(graph, target).manifest
     return time.process_time() - start, peak_megabytes() - megabytes, len(manifest.distinct_kernels)
@@ -68,7 +69,7 @@ def main():
     for target in options.target or TARGETS:
         for layers in options.layers or LAYERS:
             few, many = (
-                best_run(options.repeats, run, target, depth, layers == "alike")
+                best_run(options.repeats, run, target, depth, layers)
                 for depth in (DEPTH, 10 * DEPTH)
             )
             cells = [f"{s:.1f} s, {mb:.0f} MB, {kernels} kernels" for s, mb, kernels in (few, many)]

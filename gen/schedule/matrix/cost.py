@@ -12,7 +12,6 @@ from ....ir.kernel import (
     Constant,
     Dot,
     Fill,
-    Index,
     Load,
     Loop,
     Pointwise,
@@ -32,7 +31,6 @@ from .aligning import is_misaligned
 from .products import Matrices
 from .skipping import live_steps
 
-_MASKED_SHARE = 0.5  # Of a loop's trips, how many run under a causal mask.
 _SAMPLES = 4  # Of the blocks, to see how many trips they skip.
 _UNHIDDEN_VECTOR = 0.4  # Vector work overlaps the matrix unit only in part.
 _UNHIDDEN_FEED = 0.12
@@ -83,11 +81,6 @@ def rough_steps(nest: Nest, matrices: Matrices) -> Counter[Step]:
             spanned = term.operand if isinstance(term, Reduce) else term.result
             steps[Pointwise(Tile("", DType.F32, spanned.axes), "copy", ())] += 1
     return steps
-
-
-def least_share(nest: Nest) -> float:
-    """Of `least_time_us`, what is left if a comparison of positions masks out trips."""
-    return _MASKED_SHARE if any(isinstance(term, Index) for term in nest.terms) else 1
 
 
 def least_time_us(

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ....ir.expr import Expr
-from ....ir.kernel import Pointwise, Reduce, Section, walk
+from ....ir.kernel import Index, Pointwise, Reduce, Section, walk
 from ..chunking import fewest_parts, split_choices
 from ..cost import Cost, typical
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
 from ..staging import stage
 from ..terms import Refusal
-from .cost import estimate_matrix, least_share, least_time_us, live_shares, rough_steps
+from .cost import estimate_matrix, least_time_us, live_shares, rough_steps
 from .products import orientations
 from .tiling import matrix_tilings
 
@@ -36,6 +36,8 @@ class MatrixSearch:
         """Unless it is `thorough`, it leaves out those that cannot be the cheapest."""
         nest, machine, unit = self._nest, self._machine, self._unit
         found: list[tuple[Section, Cost]] = []
+        # How many trips a comparison of positions skips is known only once a tiling is staged.
+        may_skip = any(isinstance(term, Index) for term in nest.terms)
         for matrices in orientations(nest, unit):
             is_cut_short = False
             tilings = dict.fromkeys(matrix_tilings(nest, matrices, machine, unit))
@@ -44,13 +46,13 @@ class MatrixSearch:
             self._blocks.update(typical(outline.blocks, outline) for outline in outlines)
             bounds = [least_time_us(steps, outline, machine, unit) for outline in outlines]
             for bound, outline in sorted(zip(bounds, outlines, strict=True), key=lambda p: p[0]):
-                if is_cut_short := _SLACK * least_share(nest) * bound > limit_us:
+                if is_cut_short := not may_skip and _SLACK * bound > limit_us:
                     break
                 if found and not thorough:
                     best, cost = min(found, key=lambda pair: pair[1].alone_us)
                     if (shares := live_shares(best, outline)) != [1]:
                         bound = least_time_us(steps, outline, machine, unit, shares)
-                    if bound >= _SLACK * cost.alone_us:
+                    if bound >= _SLACK * cost.alone_us or _SLACK * bound > limit_us:
                         continue
                 with suppress(Refusal):
                     section = stage(nest, outline.axes, matrices)
