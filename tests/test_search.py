@@ -19,7 +19,7 @@ SCHEDULER = Scheduler(TARGET.machine, TARGET.fits)
 def works(function, *types):
     b = Builder()
     graph = b.build(function(*(b.input(f"x{n}", type) for n, type in enumerate(types))))
-    return lower(graph, TARGET).distinct_work
+    return [launch.work for launch in lower(graph, TARGET).distinct_work]
 
 
 @pytest.mark.parametrize(
