@@ -17,6 +17,7 @@ from codegen.gen.bundle import make_bundle
 from codegen.gen.pipeline import lower
 from codegen.gen.running.samples import random_inputs
 from codegen.gen.running.simulation import Simulation
+from codegen.gen.schedule.search import Scheduler
 from codegen.gen.targets.triton import target as triton_target
 
 # Deep enough that each slot is used again, and tall enough that each block takes several tiles.
@@ -85,6 +86,19 @@ def test_operands_with_odd_rows_are_first_copied_to_aligned_scratch(depth):
     target, inputs = target_for("sm_90"), random_inputs(graph, {"k": 77} if depth == "k" else {})
     plan = lower(graph, target).plan
     assert "%x0_aligned.map" in str(make_bundle(plan, target).files)
+    assert_right(graph, inputs, Simulation(plan, target).run(inputs))
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_two_groups_take_turns(chained):
+    def function(x, w):
+        return x.linear(w).softmax(-1) @ w if chained else x.linear(w).max(-1)
+
+    graph, target = graph_of(function, "f16[300, 32]", "f16[400, 32]"), target_for("sm_90")
+    unit = replace(target.machine.matrix, tiles=((128, 64, 128),))
+    scheduler = Scheduler(replace(target.machine, cores=1, matrix=unit), target.fits)
+    plan, inputs = lower(graph, target, scheduler=scheduler).plan, random_inputs(graph, {})
+    assert "wait_barrier %turn" in str(make_bundle(plan, target).files)
     assert_right(graph, inputs, Simulation(plan, target).run(inputs))
 
 

@@ -29,6 +29,7 @@ from ..architectures import Architecture
 from ..layouts import vector_length
 from ..sections import is_direct_load, is_innermost
 from .frames import MatrixFrames
+from .turns import find_turns
 from .windows import Window, find_window
 
 GROUP_WARPS = 4
@@ -74,6 +75,9 @@ class Block:
         self.rings = [ring for loop in (None, *loops) for ring in self._find_rings(loop)]
         self.ring_of = {load.result: ring for ring in self.rings for load in ring.loads}
         self.reused = self._find_reused() if self.instruction.family == "wgmma" else {}
+        fed = [ring.loop for ring in self.rings if ring.loop]
+        # Three groups hide each other's waits, and taking turns would only slow them.
+        self.turns = find_turns(fed) if self.groups == 2 else None
         self._lend_slots()
         self._deepen_rings()
 

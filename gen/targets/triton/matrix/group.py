@@ -27,6 +27,7 @@ class Group(Walk):
         self._deferred: dict[Tile, Load | Pointwise | Fill] = {}
         self._running: list[Tile] = []  # Products that have started, and are not yet waited for.
         self._spent: list[Ring] = []  # Rings that only those products still read.
+        self._trips_made: Value  # In all, of the loop in which the groups take turns.
 
     def lower(self, block: Value) -> None:
         super().lower(block)
@@ -50,6 +51,10 @@ class Group(Walk):
         block = self._block
         if isinstance(op, Loop | Store) or not {*self._running}.isdisjoint(operands(op)):
             self._finish_products()
+        if block.turns and op is block.turns.first:
+            self._shared.take_turn(self._group, self._trips_made)
+        if block.turns and op is block.turns.after:
+            self._shared.pass_turn(self._group)
         if block.is_deferred(op):
             self._deferred[op.result] = op
         if isinstance(op, Dot):
@@ -256,6 +261,8 @@ class Group(Walk):
             self._writer.effect("gpu.barrier")
             self._start_copies(loop, trip + (ring.stages - 1))
             self._values[self._counter(ring)] = self.indexer.scalar(trip, "i32")
+        if (turns := self._block.turns) and loop is turns.loop:
+            self._trips_made = self._values[self._counters(loop)[0]]
         super()._trip(loop, trip)
         if loop is self._block.first_loop:
             self._give_back_lent(trip)

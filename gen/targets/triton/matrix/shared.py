@@ -73,6 +73,7 @@ class Shared:
     buffers: Mapping[Load | Store, Value]
     full: Mapping[Ring, Value]  # A slot's barrier flips when its copies have arrived,
     empty: Mapping[Ring, Value]  # and this one when every group has finished with them.
+    turns: Value | None  # A group's barrier flips when its turn has come.
 
     @staticmethod
     def allocate(writer: Writer, block: Block, maps: Mapping[Load | Store, TensorMap]) -> Shared:
@@ -81,9 +82,9 @@ class Shared:
                 "ttg.local_alloc", Type(element, shape, layout, Kind.SHARED), name=name
             )
 
-        def barriers(ring: Ring, kind: str, arrivals: int) -> Value:
-            made = buffer(f"{ring.name}.{kind}", "i64", (ring.stages, 1), _BARRIER)
-            for slot in range(ring.stages):
+        def barriers(name: str, count: int, arrivals: int) -> Value:
+            made = buffer(name, "i64", (count, 1), _BARRIER)
+            for slot in range(count):
                 writer.effect("ttng.init_barrier", _slot(writer, made, slot), count=arrivals)
             return made
 
@@ -111,14 +112,16 @@ class Shared:
             else:
                 buffers[op] = buffer(f"{name}.slots", element, (slots, *box), layout)
         guarded = block.rings if maps else []
-        full = {ring: barriers(ring, "full", 1) for ring in guarded}
-        empty = {ring: barriers(ring, "empty", block.groups) for ring in guarded}
-        return Shared(writer, block, descriptors, buffers, full, empty)
+        full = {ring: barriers(f"{ring.name}.full", ring.stages, 1) for ring in guarded}
+        empty = {r: barriers(f"{r.name}.empty", r.stages, block.groups) for r in guarded}
+        turns = barriers("turn", block.groups, 1) if block.turns else None
+        return Shared(writer, block, descriptors, buffers, full, empty, turns)
 
     @property
     def values(self) -> list[Value]:
         groups = (self.descriptors, self.buffers, self.full, self.empty)
-        return list(dict.fromkeys(value for group in groups for value in group.values()))
+        values = dict.fromkeys(value for group in groups for value in group.values())
+        return [*values, *filter(None, [self.turns])]
 
     def renamed(self, names: Mapping[Value, Value]) -> Shared:
         return replace(
@@ -127,6 +130,7 @@ class Shared:
             buffers={op: names[value] for op, value in self.buffers.items()},
             full={ring: names[value] for ring, value in self.full.items()},
             empty={ring: names[value] for ring, value in self.empty.items()},
+            turns=self.turns and names[self.turns],
         )
 
     def position(self, ring: Ring, count: Value) -> Value:
@@ -143,6 +147,19 @@ class Shared:
         lap = writer.binary("arith.addi", lap, laps, f"{ring.name}.lap") if laps else lap
         phase = writer.binary("arith.andi", lap, 1, f"{ring.name}.phase")
         writer.effect("ttng.wait_barrier", self.barrier(barriers, ring, count), phase)
+
+    def take_turn(self, group: int, trips: Value) -> None:
+        """After that many trips in all. The first group's first turn is there for the taking."""
+        assert self.turns
+        writer = self.writer
+        lap = trips if group else writer.binary("arith.addi", trips, 1, "turn.lap")
+        phase = writer.binary("arith.andi", lap, 1, "turn.phase")
+        writer.effect("ttng.wait_barrier", _slot(writer, self.turns, group), phase)
+
+    def pass_turn(self, group: int) -> None:
+        assert self.turns
+        following = _slot(self.writer, self.turns, (group + 1) % self.block.groups)
+        self.writer.effect("ttng.arrive_barrier", following)
 
     def slot(self, op: Load | Store, position: Value, group: int) -> Value:
         writer, groups = self.writer, self.block.groups
