@@ -80,14 +80,18 @@ class _SumOfExps(Running):
     ) -> list[list[Tile]]:
         pool.origin = replace(pool.origin, approximate=True)
         x = inputs[self][0]
-        highest = lanes.gather(pool, "max", x)
         weighted = {pair: tiles for pair, tiles in inputs.items() if tiles != [x]}
+        # Between two products every op counts, and an exponential multiplies its operand anyway.
+        x, factor = _unscaled(pool, x) if lanes.matrices and weighted else (x, 1)
+        highest = lanes.gather(pool, "max", x)
 
         def step(peak: Tile, *totals: Tile) -> list[Tile]:
             higher = pool.apply("maximum", peak, highest)
-            scale = _power(pool, peak, higher)
-            added = [_power(pool, x, higher)]
-            added += (pair.about(pool, tiles, higher, higher) for pair, tiles in weighted.items())
+            scale, power = (_power(pool, tile, higher, factor) for tile in (peak, x))
+            added = [power]
+            for pair, tiles in weighted.items():
+                assert isinstance(pair, _SumOfExps)
+                added.append(apply_steps(pool, power, pair.steps, tiles[1:]))
             pairs = zip(totals, added, strict=True)
             return [higher, *(lanes.add(pool, "sum", *pair, scale) for pair in pairs)]
 
@@ -96,6 +100,7 @@ class _SumOfExps(Running):
         starts = [(lowest, {*highest.axes}), (zero, {*highest.axes})]
         starts += ((zero, {*highest.axes, *pair.follower.result.axes}) for pair in weighted)
         peak, plain, *others = pool.fold(lanes.looped, starts, step)
+        peak = peak if factor == 1 else pool.apply("mul", peak, factor)
         lead = pool.apply("where", pool.apply("equal", plain, 0), -math.inf, peak)
         totals = dict(zip(weighted, others, strict=True))
         return [[lead, totals.get(pair, plain), plain] for pair in inputs]
@@ -104,8 +109,27 @@ class _SumOfExps(Running):
         return pool.apply("where", pool.apply("equal", lead, -math.inf), math.nan, local)
 
 
-def _power(pool: Terms, x: Tile, centre: Tile) -> Tile:
-    return pool.apply("exp", pool.apply("sub", x, centre))
+def _power(pool: Terms, x: Tile, centre: Tile, factor: float = 1) -> Tile:
+    gap = pool.apply("sub", x, centre)
+    if factor == 1:
+        return pool.apply("exp", gap)
+    return pool.apply("exp2", pool.apply("mul", gap, factor * math.log2(math.e)))
+
+
+def _unscaled(pool: Terms, x: Tile) -> tuple[Tile, float]:
+    """`x` as a tile times a modest positive number, which masking with -inf leaves alone."""
+
+    def number(tile: Tile) -> float:
+        return term.value if isinstance(term := pool[tile], Constant) else math.nan
+
+    mask, *ways = pool.operands_of(x, "where") or (None, x)
+    kept = [way for way in ways if number(way) != -math.inf]
+    factors = pool.operands_of(kept[0], "mul") if len(kept) == 1 else ()
+    for tile, other in (factors, factors[::-1]) if factors else ():
+        if 2**-20 < number(other) < 2**20:
+            ways = [tile if way in kept else way for way in ways]
+            return (pool.apply("where", mask, *ways) if mask else tile), number(other)
+    return x, 1
 
 
 class _SumOfSquares(Running):

@@ -179,7 +179,7 @@ def _pointwise(op: Pointwise, args: list[_Known]) -> _Known | None:
         return None
     if name == "cast" and (op.result.dtype.is_float or math.isfinite(first)):
         return op.result.dtype.round(first)
-    if name == "exp":
+    if name in ("exp", "exp2"):
         return {0: 1, -math.inf: 0}.get(first)
     if name in ("equal", "not_equal"):
         return (first == last) == (name == "equal")
