@@ -104,9 +104,11 @@ class _Rerounded(_Jittered):
 class _Reach:
     """The values that each element of an output takes, over many runs of eager arithmetic."""
 
-    def __init__(self, output: Array) -> None:
-        self._output = output
-        self._is_met = np.zeros(output.shape, bool)
+    def __init__(self, dtype: DType, output: Array, exact: Array, eager: Array) -> None:
+        self._output = output.astype(exact.dtype)
+        # Where eager arithmetic has lost a number that the type holds, its error has no bound.
+        is_held = dtype.is_float and abs(exact) <= dtype.largest
+        self._is_met = np.asarray(is_held & ~np.isfinite(eager) & np.isfinite(self._output))
         self._low, self._high = np.full(output.shape, np.nan), np.full(output.shape, np.nan)
 
     def add(self, run: Array) -> None:
@@ -175,8 +177,8 @@ class Judge:
         """
         elements = sum(type.numel.evaluate(self._sizes) for type in self._graph.types.values())
         seeds = range(min(_MOST_REROUNDINGS, _MOST_REROUNDED_ELEMENTS // max(elements, 1)))
-        exact = self._runs[0]
-        reaches = [_Reach(ours.astype(x.dtype)) for ours, x in zip(outputs, exact, strict=True)]
+        dtypes = (self._graph.types[name].dtype for name in self._graph.outputs)
+        reaches = list(map(_Reach, dtypes, outputs, *self._runs[:2]))
         for run in chain(self._runs, (self._run(_Rerounded, seed) for seed in seeds)):
             for reach, values in zip(reaches, run, strict=True):
                 reach.add(values)

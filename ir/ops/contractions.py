@@ -153,6 +153,8 @@ class Einsum(_Contraction):
         left, right = operands
         builder, result = left.builder, self.infer(left.type, right.type)
         common = promote(left.dtype, right.dtype)
+        if {left.dtype, right.dtype} & {DType.I32, DType.I64}:  # No 16-bit float holds them.
+            common = common.compute
         if left.dtype is right.dtype and 1 not in (*left.shape, *right.shape):
             if any(lone := self.lone_axes(left.type, right.type)):
                 return self._summed_first(operands, lone)

@@ -40,8 +40,11 @@ class Definition:
     expansion: Callable[..., Value] | None = None  # Given f32 in place of 16-bit floats.
 
 
-def _erfc(np: Any, x: Array) -> Array:
-    return np.vectorize(math.erfc, otypes=[x.dtype])(x)
+def _ndtr(np: Any, x: Array) -> Array:
+    """In f32 as PyTorch has it, which cancels in the lower tail."""
+    if x.dtype == np.float32:
+        return (1 + np.vectorize(math.erf, otypes=[x.dtype])(x * math.sqrt(0.5))) / 2
+    return np.vectorize(math.erfc, otypes=[x.dtype])(-x * math.sqrt(0.5)) / 2
 
 
 def _pow(np: Any, x: Array, exponent: Array) -> Array:
@@ -115,7 +118,7 @@ DEFINITIONS: dict[str, Definition] = {
     "tan": Definition(1, Rule.FLOAT, "tan", lambda x: x.sin() / x.cos()),
     "rsqrt": _float(lambda np, x: 1 / np.sqrt(x)),
     "erf": _float(lambda np, x: np.vectorize(math.erf, otypes=[x.dtype])(x)),
-    "ndtr": _float(lambda np, x: _erfc(np, -x * math.sqrt(0.5)) / 2),
+    "ndtr": _float(_ndtr),
     "sigmoid": Definition(
         1, Rule.FLOAT, lambda np, x: 1 / (1 + np.exp(-x)), lambda x: 1 / (1 + (-x).exp())
     ),

@@ -44,26 +44,41 @@ def narrow(writer: Writer, machine: Architecture, x: Value, dtype: DType) -> Val
     arith = _Arith(writer)
     if machine.fp8_casts is None or math.prod(x.type.shape) == 1:  # The hardware takes pairs.
         return fp8.narrow(arith, x, dtype)
-    convert = _by_ptx if machine.fp8_casts == "ptx" else _by_triton
-    saturated = convert(writer, x, dtype)
+    if machine.fp8_casts == "ptx":
+        return _by_ptx(writer, x, dtype)
+    saturated = _by_triton(writer, x, dtype)
     if dtype.saturates:
         return saturated
-    # Infinity is the code after the largest number. A tie rounds up to it, since it is even.
-    halfway = (dtype.largest + 2.0 ** math.frexp(dtype.largest)[1]) / 2
-    overflows = writer.compare("oge", writer.op("math.absf", x.type, x), halfway)
+    overflows = writer.compare("oge", writer.op("math.absf", x.type, x), _halfway(dtype))
     code = arith.convert("bitcast", saturated, "i8")
     code = arith.binary("addi", code, arith.convert("extui", overflows, "i8"))
     return arith.convert("bitcast", code, ELEMENTS[dtype])
 
 
+def _halfway(dtype: DType) -> float:
+    """Infinity is the code after the largest number. A tie rounds up to it, since it is even."""
+    return (dtype.largest + 2.0 ** math.frexp(dtype.largest)[1]) / 2
+
+
 def _by_ptx(writer: Writer, x: Value, dtype: DType) -> Value:
-    """On sm_89, Triton's own op truncates to f16 first, which makes ties of what were not."""
+    """On sm_89, Triton's own op truncates to f16 first, which makes ties of what were not.
+
+    Overflows are counted into the pair here. For arithmetic on its bytes, LLVM would pack the pair
+    with its own top byte, and ptxas 12.8 then reads that byte before the conversion has made it.
+    """
+    text = f"cvt.rn.satfinite.{_PTX_FORMATS[dtype]}.f32 $0, $2, $1;"
+    if not dtype.saturates:
+        steps = (
+            f"abs.f32 a, {lane}; setp.ge.f32 p, a, {_halfway(dtype)}; @p add.u16 $0, $0, {one};"
+            for lane, one in (("$1", 1), ("$2", 256))
+        )
+        text = f"{{ .reg .f32 a; .reg .pred p; {text} {' '.join(steps)} }}"
     return writer.op(
         "tt.elementwise_inline_asm",
         x.type.of(ELEMENTS[dtype]),
         x,
-        text=f"cvt.rn.satfinite.{_PTX_FORMATS[dtype]}.f32 $0, $2, $1;",
-        meaning="saturate",
+        text=text,
+        meaning="narrow",
         constraints="=h,r,r",
         packed=2,
     )

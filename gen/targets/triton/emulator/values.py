@@ -121,9 +121,8 @@ def compute(op: Op, type: Type, args: list[Any]) -> Any:
             return _RELATIONS[predicate[-2:]](*(map(_unsigned, args) if unsigned else args))
         case "tt.elementwise_inline_asm" if attributes["meaning"] == "round to bf16":
             return args[0].astype(DType.BF16.numpy)
-        case "tt.elementwise_inline_asm" if attributes["meaning"] == "saturate":
-            largest = DType.parse(NUMPY[type.element].name).largest
-            return args[0].clip(-largest, largest)
+        case "tt.elementwise_inline_asm" if attributes["meaning"] == "narrow":
+            return DType.parse(NUMPY[type.element].name).round_array(args[0])
         case "tt.extern_elementwise" | "tt.elementwise_inline_asm":
             context = Context(np, TensorType(DType.F32, ()), {})
             wide = (x.astype(np.float64) for x in args)
