@@ -83,12 +83,17 @@ class _SumOfExps(Running):
         weighted = {pair: tiles for pair, tiles in inputs.items() if tiles != [x]}
         # Between two products every op counts, and an exponential multiplies its operand anyway.
         x, factor = _unscaled(pool, x) if lanes.matrices and weighted else (x, 1)
+        if lanes.matrices:  # One fill then serves the maximum, the sum and the product.
+            x = pool.fill(x, lanes.ragged, pool.constant(-math.inf, x.dtype))
+            pool.assume_filled(x, lanes.ragged, -math.inf)
         highest = lanes.gather(pool, "max", x)
 
         def step(peak: Tile, *totals: Tile) -> list[Tile]:
             higher = pool.apply("maximum", peak, highest)
             scale, power = (_power(pool, tile, higher, factor) for tile in (peak, x))
             added = [power]
+            for dtype in (DType.F32, DType.F16, DType.BF16) if lanes.matrices else ():
+                pool.assume_filled(pool.cast(power, dtype), lanes.ragged, 0)
             for pair, tiles in weighted.items():
                 assert isinstance(pair, _SumOfExps)
                 added.append(apply_steps(pool, power, pair.steps, tiles[1:]))

@@ -217,6 +217,11 @@ class Terms:
             lambda result: Fill(result, tile, ragged, padding, source=source),
         )
 
+    def assume_filled(self, tile: Tile, along: Iterable[str], value: Scalar) -> None:
+        """The tile has this value in its padding, so `fill` need not put it there."""
+        padding = self.constant(value, tile.dtype)
+        self._known["fill", tile.name, tuple(sorted(along)), padding.name] = tile
+
     def reduce(self, combiner: Combiner, tile: Tile, axes: Iterable[str]) -> Tile:
         over = frozenset(axes)
         if not over:
