@@ -49,13 +49,22 @@ def estimate_matrix(section: Section, machine: Machine, unit: MatrixUnit) -> Cos
     return _estimate(steps, section, machine, unit, live_shares(section, section))
 
 
+def roles(section: Section) -> tuple[Role, ...]:
+    return tuple(axis.role for axis in section.axes)
+
+
+def retiled(staged: Section, outline: Section) -> Section:
+    """Only for estimates. With the same roles, the steps differ just in how they treat padding."""
+    pairs = zip(staged.axes, outline.axes, strict=True)
+    return replace(staged, axes=tuple(replace(axis, tile=other.tile) for axis, other in pairs))
+
+
 def live_shares(staged: Section, outline: Section) -> list[float]:
     """Of the trips of `staged`'s masked loop, how many some blocks would run in these tiles."""
     loop = next((op for op in staged.body if isinstance(op, Loop) and op.margins), None)
-    if loop is None or [a.role for a in staged.axes] != [a.role for a in outline.axes]:
+    if loop is None or roles(staged) != roles(outline):
         return [1]
-    pairs = zip(staged.axes, outline.axes, strict=True)
-    outline = replace(staged, axes=tuple(replace(axis, tile=other.tile) for axis, other in pairs))
+    outline = retiled(staged, outline)
     grid = {axis.name for axis in outline.grid}
     counts = {axis.name: typical(axis.steps, outline) for axis in outline.axes}
     crossed = {name for margin in loop.margins for name in margin.symbols} & grid

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from ....ir.expr import Expr
-from ....ir.kernel import Index, Pointwise, Reduce, Section, walk
+from ....ir.kernel import Index, Pointwise, Reduce, Role, Section, walk
 from ..chunking import fewest_parts, split_choices
 from ..cost import Cost, typical
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
 from ..staging import stage
 from ..terms import Refusal
-from .cost import estimate_matrix, least_time_us, live_shares, rough_steps
+from .cost import estimate_matrix, least_time_us, live_shares, retiled, roles, rough_steps
 from .products import orientations
 from .tiling import matrix_tilings
 
@@ -39,14 +39,15 @@ class MatrixSearch:
         # How many trips a comparison of positions skips is known only once a tiling is staged.
         may_skip = any(isinstance(term, Index) for term in nest.terms)
         for matrices in orientations(nest, unit):
-            is_cut_short = False
+            is_cut_short, staged = False, dict[tuple[Role, ...], Section]()
             tilings = dict.fromkeys(matrix_tilings(nest, matrices, machine, unit))
             steps = rough_steps(nest, matrices)
             outlines = [Section(axes, (), nest.pool.typical) for axes in tilings]
             self._blocks.update(typical(outline.blocks, outline) for outline in outlines)
             bounds = [least_time_us(steps, outline, machine, unit) for outline in outlines]
             for bound, outline in sorted(zip(bounds, outlines, strict=True), key=lambda p: p[0]):
-                if is_cut_short := not may_skip and _SLACK * bound > limit_us:
+                if not may_skip and _SLACK * bound > limit_us:
+                    is_cut_short = True
                     break
                 if found and not thorough:
                     best, cost = min(found, key=lambda pair: pair[1].alone_us)
@@ -54,8 +55,14 @@ class MatrixSearch:
                         bound = least_time_us(steps, outline, machine, unit, shares)
                     if bound >= _SLACK * cost.alone_us or _SLACK * bound > limit_us:
                         continue
+                # Unlike the bound, a staged section shows which steps its loops repeat.
+                if not thorough and (alike := staged.get(roles(outline))):
+                    near_us = estimate_matrix(retiled(alike, outline), machine, unit).alone_us
+                    if _SLACK * near_us > min([limit_us, *(cost.alone_us for _, cost in found)]):
+                        is_cut_short = True
+                        continue
                 with suppress(Refusal):
-                    section = stage(nest, outline.axes, matrices)
+                    staged[roles(outline)] = section = stage(nest, outline.axes, matrices)
                     if (unit.fuses or _only_multiplies(section)) and fits(section):
                         found.append((section, estimate_matrix(section, machine, unit)))
             if (found or is_cut_short) and nest.length(matrices.row) >= unit.least_tile[0]:
