@@ -33,6 +33,7 @@ from ...ir.names import Namer
 from .folding import fold_reductions
 from .matrix.contracting import contracted
 from .matrix.ordering import in_demand_order
+from .matrix.padding import without_idle_fills
 from .matrix.products import Matrices
 from .matrix.skipping import with_margins
 from .nest import Nest
@@ -63,7 +64,8 @@ def stage(nest: Nest, axes: Sequence[Axis], matrices: Matrices | None = None) ->
     section = _Stager(nest, axes, matrices).section()
     if matrices is None:
         return section
-    return with_margins(replace(section, body=in_demand_order(contracted(section.body))))
+    section = without_idle_fills(replace(section, body=contracted(section.body)))
+    return with_margins(replace(section, body=in_demand_order(section.body)))
 
 
 class _Stager:

@@ -28,6 +28,7 @@ from ....ir.kernel import (
     Tile,
     walk,
 )
+from ..bounds import always_holds
 
 _Known = Scalar | Tile  # The number in every lane, or the tile that a value equals.
 _Positions = dict[Tile, tuple[Expr, ...]]  # A tile is the largest of these, if there are any.
@@ -39,8 +40,12 @@ _NEUTRAL |= {"bitwise_and": True, "bitwise_or": False}
 _ABSORBING = {"add": -math.inf, "mul": 0, "bitwise_and": False, "bitwise_or": True}
 
 
+def steps_of(section: Section) -> dict[Tile, Step]:
+    return {op.result: op for op in walk(section.body) if not isinstance(op, Loop | Store)}
+
+
 def with_margins(section: Section) -> Section:
-    steps = {op.result: op for op in walk(section.body) if not isinstance(op, Loop | Store)}
+    steps = steps_of(section)
     body = tuple(
         replace(op, margins=tuple(_margins(op, section, steps))) if isinstance(op, Loop) else op
         for op in section.body
@@ -65,6 +70,23 @@ def live_steps(loop: Loop, section: Section, tiles: Mapping[str, Expr]) -> tuple
         else:
             start = start.max((-room).max(0) // (slope * looped.tile))
     return start, stop
+
+
+def settled_past_the_end(
+    loop: Loop, section: Section, steps: Mapping[Tile, Step]
+) -> dict[Tile, bool]:
+    """The comparisons that have one outcome in the loop's padding, in all rows that are stored."""
+    positions, end = _positions(steps), section.axis[loop.axis].extent
+    rows = {axis.name: axis.extent for axis in section.grid}
+    return {
+        op.result: outcome
+        for op in loop.body
+        if isinstance(op, Pointwise) and op.op in _COMPARISONS
+        for outcome, margin in _deciding(op, positions)
+        if margin.symbols & section.axis.keys() <= {loop.axis, *rows}
+        and ((margin.stride(loop.axis) or ZERO).constant or 0) < 0
+        and always_holds(-margin.substitute({loop.axis: end}) - 1, rows)
+    }
 
 
 def _margins(loop: Loop, section: Section, steps: Mapping[Tile, Step]) -> Iterator[Expr]:
