@@ -24,7 +24,7 @@ from .survey import Effort, Survey, Tiling
 
 _MOST_AREAS_TOGETHER = 4
 # A product's best tile follows how its blocks fill the last wave, so it changes within a doubling.
-_THOROUGH = Effort(rungs_a_doubling=4, least_gain=1.04, most_tilings=1000, tolerated_us=-math.inf)
+_THOROUGH = Effort(rungs_a_doubling=8, least_gain=1.03, most_tilings=1000, tolerated_us=-math.inf)
 _BRIEF = Effort(rungs_a_doubling=1, least_gain=1.12, most_tilings=120, tolerated_us=20)
 
 

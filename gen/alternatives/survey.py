@@ -81,6 +81,7 @@ class Survey:
         self._ladder = ladder
         self._effort = effort
         self._tried = 0
+        self._asked: list[int] = []
         self._partitions: list[Partition] = []
         self._tilings: dict[Hashable, list[Tiling]] = {}
 
@@ -103,11 +104,34 @@ class Survey:
                 middle = between[len(between) // 2]
                 self._ask(middle, fuses=below.partition is not above.partition)
                 gaps += [(low, middle), (middle, high)]
+        while self._tried < self._effort.most_tilings and (bump := self._worst_bump()):
+            self._ask(bump, fuses=False)
         return {rung: self._choice(rung) for rung in rungs}
+
+    def _worst_bump(self) -> int | None:
+        """The rung whose time is furthest above the line between its asked neighbours' times.
+
+        A last wave of blocks is nearly empty there, and other tiles or parts may fill it.
+        """
+        ladder, machine = self._ladder, self._scheduler.machine
+        times = {
+            rung: sum(t.time_us(ladder.sizes(rung), machine) for t in self._choice(rung).tilings)
+            for rung in ladder.rungs
+        }
+        bumps = {
+            rung: times[rung]
+            / (times[low] + (times[high] - times[low]) * (rung - low) / (high - low))
+            for low, high in pairwise(sorted(self._asked))
+            for rung in times
+            if low < rung < high
+        }
+        worst = max(bumps, key=bumps.__getitem__, default=None)
+        return worst if worst and bumps[worst] > self._effort.least_gain**2 else None
 
     def _ask(self, rung: int, fuses: bool) -> None:
         if self._tried >= self._effort.most_tilings:
             return
+        self._asked.append(rung)
         scheduler = replace(self._scheduler, typical=self._ladder.sizes(rung))
         asked = self._choice(rung).partition.areas
         for area in asked:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from ...ir.expr import ZERO, Call, Expr, Factor
 
+ANY_SIZE = 2**62 - 1
+
 
 def highest(expr: Expr, extents: Mapping[str, Expr]) -> Expr | None:
     """An upper bound that mentions none of the axes, or None if none is known."""
@@ -48,10 +50,10 @@ def divide(dividend: Expr, divisor: Expr, extents: Mapping[str, Expr]) -> Expr:
     return dividend // divisor
 
 
-def static_limit(extent: Expr, extents: Mapping[str, Expr]) -> int | None:
-    """A number that `extent` never exceeds, whatever the run-time sizes are."""
-    unbounded = {name: Expr.of(2**62) for name in extent.symbols}
+def static_limit(extent: Expr, extents: Mapping[str, Expr], most: int = ANY_SIZE) -> int | None:
+    """A number that `extent` never exceeds, if no run-time size is above `most`."""
+    unbounded = {name: Expr.of(most + 1) for name in extent.symbols}
     top = highest(extent, {**unbounded, **extents})
     if top is not None and top.symbols:
-        top = highest(top, dict.fromkeys(top.symbols, Expr.of(2**62)))
+        top = highest(top, dict.fromkeys(top.symbols, Expr.of(most + 1)))
     return top.constant if top is not None and int(top) < 2**48 else None

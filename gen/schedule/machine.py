@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ...ir.dtypes import DType
+from .bounds import ANY_SIZE
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Machine:
     lane_ops_per_us: float = 100_000.0  # Of one core.
     flat_addresses: bool = True  # If not, axes stay apart, to index a tensor's dimensions.
     whole_axes: bool = False  # Sections come untiled, for a later compiler to tile.
+    most_size: int = ANY_SIZE  # Its host code refuses a larger run-time size.
     chooses_by_size: bool = False  # Whether its host code can choose kernels at each call.
     cache_bytes: int = 0  # What the cores can read again, between them, without going to memory.
     register_bytes: int = 0  # What a core's blocks share for their tiles; 0 if one runs at a time.

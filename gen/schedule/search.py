@@ -47,7 +47,7 @@ class Scheduler:
         If no schedule is within `limit_us`, it may refuse too, or give one that is not the best.
         """
         pool = Terms(names, self.typical)
-        nests = group_stores(pool, trace(work, pool))
+        nests = group_stores(pool, trace(work, pool, self.machine.most_size))
         if self.machine.flat_addresses:
             nests = [coalesce(nest) for nest in nests]
         if self.machine.whole_axes:

@@ -23,7 +23,7 @@ from ...ir.ops.sources import Full, Iota, SizeOf
 from ...ir.ops.views import Position, View, broadcast_source
 from ...ir.types import strides
 from ..passes.precision import Precision
-from .bounds import always_holds, divide, static_limit
+from .bounds import ANY_SIZE, always_holds, divide, static_limit
 from .dims import MAX_PIECES, Dims
 from .nest import make_store
 from .terms import Origin, Refusal, Terms
@@ -57,8 +57,8 @@ class _Want(NamedTuple):
 _Steps = Generator[_Want, Tile, Tile]
 
 
-def trace(work: Work, pool: Terms) -> list[Store]:
-    return _Tracer(work, pool).stores()
+def trace(work: Work, pool: Terms, most_size: int) -> list[Store]:
+    return _Tracer(work, pool, most_size).stores()
 
 
 def flat_offset(at: Position, buffer: Buffer) -> Expr:
@@ -66,7 +66,8 @@ def flat_offset(at: Position, buffer: Buffer) -> Expr:
 
 
 class _Tracer:
-    def __init__(self, work: Work, pool: Terms) -> None:
+    def __init__(self, work: Work, pool: Terms, most_size: int) -> None:
+        self._most_size = most_size
         self._work = work
         self._types = work.graph.types
         self._nodes = {node.name: node for node in work.nodes}
@@ -302,7 +303,8 @@ class _Tracer:
     def _index(self, value: Expr, dtype: DType | None = None) -> Tile:
         """With no `dtype`, the narrowest integer that holds it."""
         pool = self._pool
-        limits = (static_limit(side, pool.extents) for side in (value, -value))
+        most = self._most_size if value.symbols.isdisjoint(self._gathered) else ANY_SIZE
+        limits = (static_limit(side, pool.extents, most) for side in (value, -value))
         narrow = all(limit is not None and limit < 2**31 - 1 for limit in limits)
         width = DType.I32 if narrow or dtype is DType.I32 else DType.I64
         indirect, direct = value.partition(self._gathered)

@@ -9,6 +9,7 @@ from ....ir.kernel import Kernel, Load, walk
 from ....ir.plan import Plan
 from ...schedule.nest import estimate_size
 from .architectures import Architecture
+from .indexing import MAX_SIZE
 from .layouts import Layouts, choose_warps
 from .matrix.kernel import lower_matrix_kernel
 from .program import STORED_ELEMENTS, Function, Kind, Region, Type, without_dead_ops
@@ -99,7 +100,7 @@ def _transient_loads(kernel: Kernel, architecture: Architecture) -> set[Load]:
         sum(estimate_size(buffer.type.nbytes, kernel.sections[0].typical) for buffer in buffers)
         for buffers in (kernel.reads, kernel.writes)
     )
-    if read < max(architecture.cache_megabytes << 20, 16 * written):
+    if read * _growth(kernel) < architecture.cache_megabytes << 20 or read < 16 * written:
         return set()
     return {
         op
@@ -107,6 +108,14 @@ def _transient_loads(kernel: Kernel, architecture: Architecture) -> set[Load]:
         for op in walk(section.body)
         if isinstance(op, Load) and len(op.result.axes) == len(section.axes)
     }
+
+
+def _growth(kernel: Kernel) -> float:
+    """From the sizes that it was tiled for to the largest that it runs at."""
+    if kernel.when is None:
+        return 1
+    most = kernel.when.ranges[-1][1] or MAX_SIZE
+    return most / estimate_size(kernel.when.size, kernel.sections[0].typical)
 
 
 def _signal(writer: Writer, instruction: str, comment: str) -> None:

@@ -17,6 +17,7 @@ from ...schedule.machine import Machine, MatrixUnit
 from ..base import Compiled, KernelSource, Simulator, Sources
 from .architectures import ARCHITECTURES, Architecture
 from .arithmetic import NATIVE_OPS
+from .indexing import MAX_SIZE
 from .launcher import LAUNCHER, carried, print_launcher
 from .layouts import VECTOR_BYTES
 from .lowering import lower_plan
@@ -76,6 +77,7 @@ class TritonTarget:
             max_sections=64,
             bytes_per_us=architecture.terabytes_per_second * 1e6,
             launch_us=5.0,
+            most_size=MAX_SIZE,
             chooses_by_size=True,
             register_bytes=_REGISTER_BYTES,
             lane_ops_per_us=217_000.0,
