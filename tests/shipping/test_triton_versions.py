@@ -78,7 +78,7 @@ def test_kernels_compile_to_what_the_launcher_expects(name, target, arch, tmp_pa
 
 def test_wmma_layouts_compile(tmp_path):
     bundle = codegen.emit(graph_of("linear_gelu"), "amd", "gfx1100", triton="installed")
-    assert "amd_wmma" in bundle.files[bundle.kernels[0].file]
+    assert "amd_wmma" in bundle.files[bundle.kernels[-1].file]
     assert_fits_its_launcher(bundle, tmp_path)
 
 

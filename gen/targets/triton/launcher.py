@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from ....ir.condition import Condition
 from ....ir.expr import Expr
@@ -79,11 +80,14 @@ def print_launcher(
     binaries: Sequence[Carried],
 ) -> str:
     workspaces = plan_workspaces(plan)
-    starts = {when: f"_scratch_{number}" for number, when in enumerate(workspaces) if when}
     addresses = {buffer: f"_{buffer.name}_at" for buffer in (*plan.inputs, *plan.outputs)}
+    names = (f"_place_{number}" for number in count())
+    places: dict[Condition | None, dict[Expr, str]] = {}  # Those that each call works out, once.
     for when, workspace in workspaces.items():
-        start = Expr.of("_scratch") + (starts[when] if when else 0)
-        addresses |= {buffer: str(start + at) for buffer, at in workspace.offsets.items()}
+        varying = (at for at in workspace.offsets.values() if when or at.symbols)
+        places[when] = own = dict(zip(dict.fromkeys(varying), names, strict=False))
+        for buffer, at in workspace.offsets.items():
+            addresses[buffer] = f"_scratch + {own.get(at, at)}".removesuffix(" + 0")
     constants = constants_layout(plan)
     addresses |= {b: f"_constants + {at}" for b, at in constants.offsets.items()}
 
@@ -132,7 +136,8 @@ def print_launcher(
         shape=shape,
         strides=lambda buffer: _tuple(strides(buffer.type.shape)),
         workspace_bytes=workspaces[None].nbytes,
-        extras=[(when, start, workspaces[when].nbytes) for when, start in starts.items()],
+        places=places,
+        extras=[(when, workspace.nbytes) for when, workspace in workspaces.items() if when],
         needs={when: sorted(found) for when, found in needs.items()},
         constants=constants,
         max_size=MAX_SIZE,
