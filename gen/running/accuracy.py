@@ -18,6 +18,7 @@ from ...ir.dtypes import DType
 from ...ir.expr import product
 from ...ir.graph import Graph, Node
 from ...ir.ops.contractions import Einsum, Linear, Matmul
+from ...ir.ops.reductions import Reduction
 from ...ir.ops.sources import Source
 from ...ir.reference import Arithmetic, Array, Float64, evaluate
 from ..passes.precision import jumps, picks
@@ -39,6 +40,12 @@ class Verdict:
     allowed: float
     is_right: bool
     is_rerounded: bool = False  # Whether it took the element-by-element runs to decide.
+
+
+def gives_either_zero(node: Node) -> bool:
+    """Whether the sign of a zero that it gives depends on the order of its operands."""
+    is_sum = isinstance(node.op, Reduction | Einsum | Matmul | Linear) and node.op.op != "prod"
+    return is_sum or node.op.op in ("maximum", "minimum", "clip", "relu")
 
 
 class _Jittered(Arithmetic):
@@ -64,6 +71,7 @@ class _Jittered(Arithmetic):
         return jittered
 
     def operand(self, node: Node, value: Array) -> Array:
+        self._last_operand = value
         return value if node.op.op == "cast" else self._jitter(node, value, 0, _F32_ROUNDING)
 
     def _rounding(self, node: Node) -> float:
@@ -80,6 +88,10 @@ class _Jittered(Arithmetic):
 
     def result(self, node: Node, value: Array) -> Array:
         rounding = self._rounding(node)
+        if node.op.op in ("ndtr", "gelu"):  # What PyTorch rounds is erf, before it adds 1.
+            half = (self._last_operand if node.op.op == "gelu" else 1) / 2
+            jittered = self._jitter(node, value - half, 0, rounding) + half
+            value = np.where(abs(value) > 4 * rounding * abs(half), jittered, value)
         value = value if node.op.op == "cast" else self._jitter(node, value, self._bias, rounding)
         return super().result(node, np.asarray(value))
 
@@ -88,10 +100,12 @@ class _Rerounded(_Jittered):
     """16-bit roundings fall elsewhere too: fusing drops some, and a running rescale moves one."""
 
     def result(self, node: Node, value: Array) -> Array:
+        generator = random.Random(f"{self._seed} {node.name}")
+        if gives_either_zero(node):
+            value = np.where(value == 0, generator.choice([value, -value, 0.0, -0.0]), value)
         dtype, rounded = node.type.dtype, super().result(node, value)
         if dtype.itemsize != 2 or isinstance(node.op, Source):
             return rounded
-        generator = random.Random(f"{self._seed} {node.name}")
         way, scale = generator.randrange(3), generator.uniform(0.5, 1)
         if way == 0:
             return rounded
@@ -220,7 +234,7 @@ def _judge(
     ours = np.where(novel | np.isfinite(errors(output)), errors(output), 0)
     error = float(ours.max(initial=0))
     if dtype.is_float:
-        largest = float(np.abs(exact[np.isfinite(exact)]).max(initial=0))
+        largest = float(np.abs(exact[np.abs(exact) <= dtype.largest]).max(initial=0))
         allowed += dtype.epsilon / 2 * max(largest, dtype.smallest_normal)
         return Verdict(name, error, allowed, error <= allowed)
     undecided = np.logical_or.reduce([e > 0 for e in theirs])

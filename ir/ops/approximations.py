@@ -166,14 +166,19 @@ def _pow(x: Value, y: Value) -> Value:
     return ((x < 0) & (base < math.inf) & ~is_whole).where(math.nan, signed)
 
 
+def _through_zero(function: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """Keeps the sign of a zero, which adding the series' other terms would lose."""
+    return lambda x: (x == 0).where(x, function(x))
+
+
 APPROXIMATIONS: dict[str, Callable[..., Value]] = {
     "rsqrt": lambda x: 1 / x.sqrt(),
     "log2": _log2,
-    "log1p": _log1p,
-    "expm1": _expm1,
-    "tanh": _tanh,
+    "log1p": _through_zero(_log1p),
+    "expm1": _through_zero(_expm1),
+    "tanh": _through_zero(_tanh),
     "erf": _erf,
-    "sin": lambda x: _sine(x, 0),
+    "sin": _through_zero(lambda x: _sine(x, 0)),
     "cos": lambda x: _sine(x, 1),
     "pow": _pow,
     "ndtr": _ndtr,

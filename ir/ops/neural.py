@@ -63,7 +63,9 @@ class Gelu(_FloatMap):
         (x,) = arrays
         if self.approximate == "none":
             return x * Pointwise(op="ndtr").evaluate(context, x)
-        return x * (1 + context.np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+        np, u = context.np, math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)
+        # PyTorch's form cancels for negative x, so it cannot be the yardstick too.
+        return x * (1 + np.tanh(u)) / 2 if x.dtype == np.float32 else x / (1 + np.exp(-2 * u))
 
     def expand(self, *operands: Value) -> Value:
         x = operands[0].cast("f32")

@@ -57,6 +57,11 @@ def _trunc_divide(np: Any, a: Array, b: Array) -> Array:
     return np.trunc(a / b) if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
 
 
+def _remainder_of_arrays(np: Any, a: Array, b: Array) -> Array:
+    """A zero has the dividend's sign in PyTorch, and the divisor's in NumPy."""
+    return np.where(np.fmod(a, b) == 0, np.fmod(a, b), np.remainder(a, b))
+
+
 def _overshoots(rest: Value, b: Value) -> Value:
     """Whether truncating division, which left `rest`, rounded up."""
     return (rest != 0) & ((rest < 0) != (b < 0))
@@ -73,7 +78,7 @@ def _floor_divide(a: Value, b: Value) -> Value:
         return a.trunc_divide(b) - _overshoots(rest, b).cast(a.dtype)
     # a / b can round up to a whole number, so divide an exact multiple of b instead.
     quotient = ((a - rest) / b).round() - _overshoots(rest, b).cast(a.dtype)
-    return (b == 0).where(a / b, quotient)
+    return (b == 0).where(a / b, (quotient == 0).where(a / b * 0, quotient))
 
 
 def _float(meaning: str | Callable[..., Array]) -> Definition:
@@ -99,7 +104,7 @@ DEFINITIONS: dict[str, Definition] = {
     "fmod": Definition(2, Rule.NUMBER, "fmod"),
     "trunc_divide": Definition(2, Rule.NUMBER, _trunc_divide),
     "floor_divide": Definition(2, Rule.NUMBER, "floor_divide", _floor_divide),
-    "remainder": Definition(2, Rule.NUMBER, "remainder", _remainder),
+    "remainder": Definition(2, Rule.NUMBER, _remainder_of_arrays, _remainder),
     "square": Definition(1, Rule.NUMBER, "square", lambda x: x * x),
     "reciprocal": Definition(1, Rule.FLOAT, lambda np, x: 1 / x, lambda x: 1 / x),
     "sign": Definition(

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from codegen import CheckError
 from codegen.gen.passes.precision import picks
+from codegen.gen.running.accuracy import gives_either_zero
 from codegen.gen.running.arrays import to_array, to_tensor
 from codegen.ir.dtypes import DType
 from codegen.ir.ops.pointwise import Pointwise
@@ -73,6 +74,8 @@ def _compare(node, ours, theirs, is_wide, args):
         agrees = np.isclose(ours, theirs, 1e-9, 1e-11 * scale, equal_nan=True)
     else:
         agrees = (ours == theirs) | ((ours != ours) & (theirs != theirs))
+    if isinstance(node.op, Pointwise) and node.type.dtype.is_float and not gives_either_zero(node):
+        agrees &= (ours != 0) | (theirs != 0) | (np.signbit(ours) == np.signbit(theirs))
     if not np.all(agrees):
         ours, theirs = (np.asarray(x)[~agrees][0] for x in (ours, theirs))
         raise CheckError(f"{node.op.op} differs from PyTorch: {node.name} has {ours}, not {theirs}")
