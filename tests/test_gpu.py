@@ -104,6 +104,26 @@ def test_threads_do_not_share_launch_parameters():
             assert_scaled(outputs, *inputs)
 
 
+def test_short_kernels_are_replayed_on_any_stream_and_can_still_be_captured():
+    b = codegen.Builder("total")
+    run = codegen.compile(b.build(b.input("x", "f32[4096, 256]").sum()))
+    x, side = whole_numbers(4096, 256), torch.cuda.Stream()
+    for stream in [torch.cuda.current_stream()] * 20 + [side] * 20:
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(SLEEP_CYCLES // 100)
+            x.copy_(whole_numbers(4096, 256))
+            assert run(x).item() == x.sum().item()
+    assert run.__globals__["_graphs"]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(20):
+            run(x)
+        total = run(x)
+    x.neg_()
+    graph.replay()
+    assert total.item() == x.sum().item()
+
+
 def test_a_call_can_be_captured_in_a_cuda_graph():
     x, scale = arguments()
     scaled()(x, scale)

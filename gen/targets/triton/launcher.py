@@ -18,6 +18,7 @@ from .indexing import MAX_SIZE
 from .program import Function, TensorMap
 
 LAUNCHER = "launcher.py"
+_LAUNCH_US = 4  # Of the host's time.
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,13 @@ def _openings(kernels: Sequence[Kernel]) -> Iterator[str | None]:
         else:
             chain = [*chain, when] if all(map(when.excludes, chain)) else [when]
             yield f"{'elif' if len(chain) > 1 else 'if'} {when}:"
+
+
+def _is_bound_by_launches(plan: Plan, architecture: Architecture) -> bool:
+    if plan.sizes or len(plan.kernels) < 2:
+        return False
+    moved = sum(int(buffer.type.nbytes) for kernel in plan.kernels for buffer in kernel.buffers)
+    return moved / (architecture.terabytes_per_second * 1e6) < _LAUNCH_US * len(plan.kernels)
 
 
 def print_launcher(
@@ -131,6 +139,7 @@ def print_launcher(
                 plan.kernels, functions, _openings(plan.kernels), strict=True
             )
         ],
+        replays=architecture.vendor.has_driver_launch and _is_bound_by_launches(plan, architecture),
         has_maps=any(function.tensor_maps for function in functions),
         dtypes=sorted({buffer.type.dtype for buffer in (*plan.inputs, *plan.outputs)}),
         shape=shape,
