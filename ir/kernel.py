@@ -63,6 +63,7 @@ class Axis:
     extent: Expr
     tile: int
     role: Role
+    pieces: int = 1  # The body repeats its ops along this axis for so many pieces of a longer one.
 
     @property
     def steps(self) -> Expr:
@@ -274,9 +275,10 @@ class Section:
 
     @cached_property
     def widest(self) -> int:
-        """The lanes of its largest tile."""
+        """The lanes of its largest tile, in all its pieces."""
         spans = {axes_of(op) for op in walk(self.body) if not isinstance(op, Loop)}
-        return max(math.prod(self.shape(axes)) for axes in spans)
+        lanes = {axis.name: axis.tile * axis.pieces for axis in self.axes}
+        return max(math.prod(map(lanes.__getitem__, axes)) for axes in spans)
 
     @cached_property
     def dots(self) -> tuple[Dot, ...]:

@@ -22,7 +22,8 @@ from .kernel import (
 
 
 def show_axis(axis: Axis) -> str:
-    return f"{axis.name} < {axis.extent}: {axis.role}, tile {axis.tile}"
+    pieces = f", in each of {axis.pieces} pieces" if axis.pieces > 1 else ""
+    return f"{axis.name} < {axis.extent}: {axis.role}, tile {axis.tile}{pieces}"
 
 
 def show_kernel(kernel: Kernel) -> str:

@@ -11,7 +11,7 @@ def linear(tokens="tokens"):
 
 def long_rows(tokens="tokens"):
     b = codegen.Builder("long_rows")
-    return b.build(y=b.softmax(b.input("x", f"f16[{tokens}, 65536]"), -1))
+    return b.build(y=b.softmax(b.input("x", f"f16[{tokens}, 131072]"), -1))
 
 
 def column_sums(tokens="tokens"):

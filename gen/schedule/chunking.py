@@ -39,11 +39,14 @@ def chunkings(
     sizes = [nest.elements(span) for span in spans.values()]
     longest = axes[sizes.index(max(sizes))]
     free = nest.elements(spans[longest] - nest.reduced)
+    eighths: tuple[int, ...] = (2, 4, 5, 6, 8)
     if nest.direction(longest) is Direction.Y:
         free = -(-free // machine.min_tile_elements)  # Columns go several to a block.
+        # Their sums fill registers, and a block too many for one wave would run nearly alone.
+        eighths = (1, 2, 4) if machine.register_bytes else eighths
     crowd = machine.cores * machine.blocks_per_core
     offered = set()
-    for blocks in (crowd,) if len(axes) > 1 else (crowd * n // 8 for n in (2, 4, 5, 6, 8)):
+    for blocks in (crowd,) if len(axes) > 1 else (crowd * n // 8 for n in eighths):
         blocks = min(max(blocks, machine.cores), sum(sizes) // machine.tile_elements)
         parts = min(blocks * max(sizes) // (sum(sizes) * free), nest.length(longest))
         if parts < 2:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import pairwise
 
+from ...ir.dtypes import DType
 from ...ir.expr import ZERO, Expr, product
-from ...ir.kernel import Index, Reduce, Store, Tile
+from ...ir.kernel import Index, Reduce, Store, Tile, identity
 from .nest import Nest, group_stores
-from .terms import Substitution, reduced_axes
+from .terms import Substitution, Terms, reduced_axes
 
 # A shorter row gains less from wide accesses than it loses by taking a block to itself.
 _SHORTEST_PEELED_ROW = 256
@@ -44,6 +45,22 @@ def _walked_as_one(nest: Nest, outer: str, inner: str) -> bool:
         (step := expr.stride(inner)) is not None and expr.stride(outer) == step * nest.extent(inner)
         for expr in expressions
     )
+
+
+def flatten(nest: Nest, vector_bytes: int) -> Nest | None:
+    """Joins odd rows end to end, so that the largest streams are aligned. The others divide."""
+    if nest.reductions or len(nest.axes) < 2 or (lanes := _vector_lanes(nest, vector_bytes)) < 2:
+        return None
+    outer, inner = nest.axes[-2:]
+    length, main = nest.extent(inner).constant, nest.streams[0]
+    large = (s.access.offset for s in nest.streams if s.axes == main.axes)
+    if not length or length % lanes == 0:
+        return None
+    if any(offset.stride(outer) != length or offset.stride(inner) != 1 for offset in large):
+        return None
+    joined = Expr.of(name := nest.pool.new_axis(nest.extent(outer) * length))
+    positions = {outer: joined // length, inner: joined - joined // length * length}
+    return nest.substitute(Substitution(positions, dict.fromkeys(positions, (name,))))
 
 
 def _vector_lanes(nest: Nest, vector_bytes: int) -> int:
@@ -99,7 +116,7 @@ def peel(nest: Nest, vector_bytes: int) -> list[Nest] | None:
     # Rounding the start up, and not adding `head` to it, lets the alignment show in the offset.
     pieces = {body: start.ceil_div(lanes) * lanes - start + body, ends: middle * past_head + ends}
     kept = {name: position for name, position in pieces.items() if pool.extents[name] != 0}
-    stores = _cut(nest, axis, kept)
+    stores = cut(nest, axis, [Substitution({axis: at}, {axis: (new,)}) for new, at in kept.items()])
     return group_stores(pool, stores) if is_aligned else [Nest(pool, tuple(stores))]
 
 
@@ -108,19 +125,21 @@ def _lead_in(start: Expr, lanes: int) -> Expr:
     return Expr({monomial: -coefficient % lanes for monomial, coefficient in start.terms}) % lanes
 
 
-def _cut(nest: Nest, axis: str, pieces: dict[str, Expr]) -> list[Store]:
+def cut(nest: Nest, axis: str, changes: list[Substitution]) -> list[Store]:
     """The nest's stores, with `axis` visited as several pieces, each along a new axis."""
     pool = nest.pool
-    changes = [Substitution({axis: at}, {axis: (name,)}) for name, at in pieces.items()]
-    copies: list[dict[str, Tile]] = [{} for _ in pieces]
+    copies: list[dict[str, Tile]] = [{} for _ in changes]
     for term in nest.terms:
         if isinstance(term, Reduce) and axis in reduced_axes(term):
             pool.origin = pool.origin_of(term.result)
             parts = [
-                (tiles[term.operand.name], change.axes(reduced_axes(term)))
+                (
+                    _guarded(pool, tiles[term.operand.name], change.guards.get(axis), term),
+                    change.axes(reduced_axes(term)),
+                )
                 for tiles, change in zip(copies, changes, strict=True)
             ]
-            results = [pool.combine(term.combiner, parts)] * len(pieces)
+            results = [pool.combine(term.combiner, parts)] * len(changes)
         else:
             results = [pool.rebuild(term, *pair) for pair in zip(copies, changes, strict=True)]
         for tiles, result in zip(copies, results, strict=True):
@@ -131,3 +150,10 @@ def _cut(nest: Nest, axis: str, pieces: dict[str, Expr]) -> list[Store]:
         for tiles, change in zip(copies, changes, strict=True)
     )
     return list(dict.fromkeys(moved))
+
+
+def _guarded(pool: Terms, operand: Tile, guard: Expr | None, term: Reduce) -> Tile:
+    if guard is None:
+        return operand
+    inside = pool.apply("greater_equal", pool.index(guard, DType.I32), 0)
+    return pool.apply("where", inside, operand, identity(term.combiner, operand.dtype))

@@ -14,8 +14,9 @@ from ...ir.expr import Expr
 from ...ir.kernel import Axis, Role, Section
 from ...ir.names import Namer
 from .chunking import chunkings, split_choices
-from .contiguity import coalesce, peel
+from .contiguity import coalesce
 from .cost import estimate
+from .forms import other_forms, rows_apart_from_columns
 from .machine import Machine, MatrixUnit
 from .matrix.aligning import aligned
 from .matrix.search import MatrixSearch
@@ -94,13 +95,17 @@ class _Search:
             return self._pick(options)
         if least_us > self._limit_us:
             raise Refusal(f"modelled slower: more than {self._limit_us:.1f} us together")
+        with suppress(Refusal):
+            if nests := rows_apart_from_columns(nest, machine):
+                options.append(self._scheduler._together(nests, self._splits, self._limit_us))
         refusal = None
         try:
             options += self._tilings(nest)
         except Refusal as error:
             refusal = error
-        with suppress(Refusal):
-            if pieces := peel(nest, machine.vector_bytes):
+        is_wanting = not any(self._is_at_floor(option) for option in options)
+        for pieces in other_forms(nest, machine, is_wanting or bool(self._scheduler.choose)):
+            with suppress(Refusal):
                 options.append(side_by_side(self._pick(self._tilings(piece)) for piece in pieces))
         # Another launch cannot pay where one already comes this close to the floor.
         close_us = 1.1 * nest.bytes / machine.bytes_per_us + self._beside_us + 2 * machine.launch_us
@@ -115,6 +120,10 @@ class _Search:
 
     def _time_us(self, option: Schedule) -> float:
         return option.time_us(self._machine, self._beside_us)
+
+    def _is_at_floor(self, option: Schedule) -> bool:
+        first, *others = (part for phase in option.phases for part in phase)
+        return not others and first.cost.is_at_floor(self._beside_us)
 
     def _pick(self, options: list[Schedule]) -> Schedule:
         ranked, choose = sorted(options, key=self._time_us), self._scheduler.choose

@@ -86,10 +86,14 @@ class Origin:
 
 @dataclass(frozen=True)
 class Substitution:
-    """Axes replaced by expressions. A reduction over one of them moves to its `heirs`."""
+    """Axes replaced by expressions. A reduction over one of them moves to its `heirs`.
+
+    Where an axis's `guard` is negative, its expression has passed the axis's end.
+    """
 
     positions: Mapping[str, Expr] = field(default_factory=dict)
     heirs: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    guards: Mapping[str, Expr] = field(default_factory=dict)
 
     def axes(self, axes: Iterable[str]) -> set[str]:
         return {heir for axis in axes for heir in self.heirs.get(axis, (axis,))}
@@ -101,6 +105,7 @@ class Terms:
     def __init__(self, names: Namer, typical: Mapping[str, int]) -> None:
         self.typical = typical
         self.extents: dict[str, Expr] = {}
+        self.pieces: dict[str, int] = {}  # For each axis that several pieces of another share.
         self.origin = Origin()
         self._terms: dict[str, Term] = {}
         self._numbers: dict[str, int] = {}
@@ -302,6 +307,7 @@ class Terms:
         symbols: dict[str, Expr | str] = {i.name: tiles[i.name].name for i in access.indices}
         symbols.update(change.positions)
         guards = tuple(guard.substitute(symbols) for guard in access.guards)
+        guards += tuple(g for axis, g in change.guards.items() if axis in access.offset.symbols)
         return Access(access.buffer, access.offset.substitute(symbols), guards, indices)
 
     def rebuild(self, term: Term, tiles: Mapping[str, Tile], change: Substitution) -> Tile:

@@ -48,6 +48,7 @@ class Budget:
     grid: int
     loop: int
     walks_columns: bool = False  # Loop down columns, even those short enough to hold.
+    is_square: bool = False  # Grow across rows first, since neighbouring rows load the same.
 
 
 def budgets(nest: Nest, machine: Machine) -> Iterator[Budget]:
@@ -57,6 +58,12 @@ def budgets(nest: Nest, machine: Machine) -> Iterator[Budget]:
     if any(mark.direction is Direction.Y for mark in nest.marks.values()):
         yield from (Budget(most, usual, loop, walks_columns=True) for loop in loops)
     yield from (Budget(held, usual, loop) for held in (most, usual) for loop in loops)
+    if not machine.register_bytes:
+        return
+    if any(mark.direction is Direction.X for mark in nest.marks.values()):
+        yield Budget(most, usual, 2 * most)  # Where the cache has room for one row a core.
+    if not nest.reductions and len(nest.axes) > 1:
+        yield Budget(usual, usual, usual, is_square=True)
 
 
 def every_budget(nest: Nest, machine: Machine) -> Iterator[Budget]:
@@ -122,7 +129,7 @@ class _Tiler:
         }
 
     def _lanes(self, axes: Iterable[str]) -> int:
-        return math.prod(self._tiles[axis] for axis in axes)
+        return math.prod(self._tiles[axis] * self._nest.pool.pieces.get(axis, 1) for axis in axes)
 
     def _largest_with(self, axis: str) -> int:
         return max((self._lanes(span) for span in self._nest.spans if axis in span), default=1)
@@ -136,7 +143,7 @@ class _Tiler:
     def choose_loops(self, budget: Budget) -> None:
         nest = self._nest
         for axis, role in self._roles.items():
-            if role is Role.HELD and axis != nest.vector_axis:
+            if role is Role.HELD and axis != nest.vector_axis and axis not in nest.pool.pieces:
                 is_column = axis in nest.reduced and nest.direction(axis) is Direction.Y
                 if (is_column and budget.walks_columns) or self._largest_with(axis) > budget.held:
                     self._roles[axis], self._tiles[axis] = Role.LOOP, self._least[axis]
@@ -162,7 +169,7 @@ class _Tiler:
                 wanted[axis] = max(wanted.get(axis, 1), self._machine.run_bytes // stream.itemsize)
         self._runs = frozenset(wanted)
         while wanted:
-            axis = min(wanted, key=self._tiles.__getitem__)
+            axis = min(reversed(wanted), key=self._tiles.__getitem__)
             larger = self._doubled(axis, limit) if self._tiles[axis] < wanted[axis] else None
             # A shorter run is the lesser evil, where a longer one would leave cores idle.
             starves = self._roles[axis] is Role.GRID and self._blocks() < 2 * self._machine.cores
@@ -174,8 +181,11 @@ class _Tiler:
     def grow(self, budget: Budget) -> None:
         machine = self._machine
         enough_blocks = machine.cores * machine.blocks_per_core
+        order = list(reversed(self._nest.axes))
+        if budget.is_square:
+            order = [*order[1:2], *order[:1], *order[2:]]
         for padding in (_TOLERATED_PADDING, 1.0):
-            for axis in reversed(self._nest.axes):
+            for axis in order:
                 limit = budget.loop if self._roles[axis] is Role.LOOP else budget.grid
                 limit = limit if padding < 1 else limit // 2
                 length = self._nest.length(axis)
@@ -201,5 +211,5 @@ class _Tiler:
             elif role is not Role.HELD and extent.constant:  # The same steps, with least padding.
                 lanes = -(-extent.constant // self._steps(name))
                 tile = _round_up(lanes, self._machine, self._least[name])
-            axes.append(Axis(name, extent, tile, role))
+            axes.append(Axis(name, extent, tile, role, self._nest.pool.pieces.get(name, 1)))
         return tuple(axes)

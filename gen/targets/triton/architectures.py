@@ -16,6 +16,7 @@ class Vendor:
     instructions: Mapping[str, str]  # Single instructions that Triton's own ops do not give.
     concat_op: str | None  # One op that concatenates in registers, if its dialect has one.
     has_driver_launch: bool  # Whether the launcher calls the driver, or Triton's own launcher.
+    limits_registers: bool  # Whether a module can tell the compiler how many a thread may have.
     compile_options: Mapping[str, bool]
 
 
@@ -35,6 +36,7 @@ NVIDIA = Vendor(
     },
     concat_op=None,
     has_driver_launch=True,
+    limits_registers=True,
     compile_options={"enable_fp_fusion": False, "enable_reflect_ftz": False},
 )
 AMD = Vendor(
@@ -45,6 +47,7 @@ AMD = Vendor(
     instructions={},
     concat_op="amdg.concat",
     has_driver_launch=False,
+    limits_registers=False,
     compile_options={"enable_fp_fusion": False},
 )
 

@@ -27,13 +27,18 @@ from ....ir.kernel import (
     walk,
 )
 from ....ir.layouts import Blocked
+from ...schedule.liveness import held_bytes
 from .architectures import Architecture
 from .joins import Join, find_joins
 from .program import Frame
 
 VECTOR_BYTES = 16
+CORE_REGISTERS = 1 << 16
+THREAD_REGISTERS = 24  # For addresses and values in passing, beside its share of the tiles.
 _THREAD_ELEMENTS = 16  # Of a block's largest tile: two or more vectors, so that loads overlap.
 _MOST_THREADS = 1024
+_MANY_LOADS = 5
+_MOVE_CYCLES, _MOVED_PER_CYCLE = 300, 16  # Of a change of layout: its barriers, and its elements.
 
 
 def _spans(section: Section) -> list[tuple[str, ...]]:
@@ -65,18 +70,40 @@ def _folds_rows(section: Section) -> bool:
     return has_loop and bool(exchanged) and _spans(section)[0][-1] not in exchanged
 
 
+def _shared_loads(section: Section) -> int:
+    """How many loads of a row are the same for all the rows of a tile."""
+    widest = _spans(section)[0]
+    loads = (op.result.axes for op in section.body if isinstance(op, Load))
+    rows = (axes for axes in loads if axes[-1:] == widest[-1:])
+    return sum(_lanes(section, axes) < _lanes(section, widest) for axes in rows)
+
+
 def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int:
     section = max(sections, key=lambda section: section.widest)
     lanes, elements = section.widest, _THREAD_ELEMENTS
     blocks = sum((section.blocks for section in sections), ZERO).substitute(section.typical)
-    if (blocks.constant or 2**31) <= architecture.cores:
+    has_loop = any(isinstance(op, Loop) for op in section.body)
+    if (blocks.constant or 2**31) <= architecture.cores and not has_loop:
         elements //= 2  # With so few blocks, only latency counts.
     elif _lanes(section, list(_exchanged_axes(section))) > elements * architecture.warp_size:
         elements *= 2  # Fewer warps have less to exchange.
     elif _folds_rows(section):
         elements *= 2  # Each thread then has a whole vector of each row.
+    elif _shared_loads(section) >= _MANY_LOADS:
+        elements *= 2  # Each thread then has more rows to use them for.
     threads = min(max(lanes // elements, min(lanes // 8, 64)), _MOST_THREADS)
-    return max(1, threads // architecture.warp_size)
+    # Pieces make it no power of two. Where sums wait in registers, more threads have more of those.
+    to_whole = math.ceil if has_loop else round
+    return 1 << to_whole(math.log2(max(1, threads / architecture.warp_size)))
+
+
+def most_registers(sections: Sequence[Section], threads: int) -> int | None:
+    """A limit for each thread, where the compiler might leave room for only one block a core."""
+    most = CORE_REGISTERS // (2 * threads)
+    loops = any(isinstance(op, Loop) for section in sections for op in section.body)
+    held = max(map(held_bytes, sections)) // (4 * threads)
+    # With more in tiles it would spill much, and with less a limit only tempts it to use them all.
+    return most if not loops and most <= 64 and most // 3 <= held <= most // 2 else None
 
 
 class Frames(Protocol):
@@ -220,17 +247,40 @@ def coalesced(
     box = [1] * len(shape)
     box[first] = min(vector, shape[first], max(1, math.prod(shape) // (warps * lanes)))
     room = [size // part for size, part in zip(shape, box, strict=True)]
-
-    def deal(count: int, dims: Sequence[int]) -> tuple[int, ...]:
-        dealt = [1] * len(shape)
-        for dim in dims:
-            dealt[dim] = min(count, room[dim])
-            room[dim] //= dealt[dim]
-            count //= dealt[dim]
-        dealt[order[-1]] *= count  # Any left over hold copies.
-        return tuple(dealt)
-
     # A row that one warp holds is reduced by shuffles alone, and one that a thread holds by none.
     reduced_last = sorted(order, key=reduced.__getitem__)
-    threads = deal(lanes, order if reduced[first] else reduced_last)
-    return Blocked(tuple(box), threads, deal(warps, reduced_last), order)
+    threads = _deal(lanes, order if reduced[first] else reduced_last, room, order[-1])
+    # Warps exchange through shared memory once for each reduced dimension that they lie along.
+    rest = warps // math.prod(room[dim] for dim in order if not reduced[dim])
+    roomy_first = sorted(order, key=lambda dim: (reduced[dim], reduced[dim] and room[dim] < rest))
+    return Blocked(tuple(box), threads, _deal(warps, roomy_first, room, order[-1]), order)
+
+
+def within_warps(layout: Blocked, shape: Sequence[int], dims: Sequence[int]) -> Blocked | None:
+    """A layout to move a tile to, if reducing along `dims` where it is would cost more.
+
+    Triton passes each warp's partial results through one bank of shared memory, a cycle apiece and
+    there and back. It moves a whole tile through all the banks at once.
+    """
+    kept = [dim for dim in layout.order if dim not in dims]
+    results, warps = math.prod(shape[dim] for dim in kept), math.prod(layout.warps)
+    sharing = math.prod(min(layout.warps[dim], shape[dim]) for dim in dims)
+    moving = _MOVE_CYCLES + math.prod(shape) // _MOVED_PER_CYCLE
+    if layout.order[0] in dims or sharing == 1 or results < warps or 2 * results * sharing < moving:
+        return None
+    lanes, box = math.prod(layout.threads_per_warp), [1] * len(shape)
+    box[kept[0]] = min(shape[kept[0]], 4, max(1, results // (warps * lanes)))
+    room = [size // part for size, part in zip(shape, box, strict=True)]
+    by_warp = _deal(warps, kept[::-1], room, kept[-1])
+    return Blocked(tuple(box), _deal(lanes, [*kept, *dims], room, dims[0]), by_warp, layout.order)
+
+
+def _deal(count: int, dims: Sequence[int], room: list[int], spare: int) -> tuple[int, ...]:
+    """Takes from the `room` of each of `dims` in turn. Any left over hold copies, along `spare`."""
+    dealt = [1] * len(room)
+    for dim in dims:
+        dealt[dim] = min(count, room[dim])
+        room[dim] //= dealt[dim]
+        count //= dealt[dim]
+    dealt[spare] *= count
+    return tuple(dealt)

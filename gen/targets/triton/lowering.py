@@ -10,7 +10,7 @@ from ....ir.plan import Plan
 from ...schedule.nest import estimate_size
 from .architectures import Architecture
 from .indexing import MAX_SIZE
-from .layouts import Layouts, choose_warps
+from .layouts import Layouts, choose_warps, most_registers
 from .matrix.kernel import lower_matrix_kernel
 from .program import STORED_ELEMENTS, Function, Kind, Region, Type, without_dead_ops
 from .sections import Scope, SectionLowering
@@ -91,16 +91,18 @@ def _lower_streams(
         writer.nest("scf.if", (), [chosen], Region((), tuple(ops)))
         if group is not groups[-1]:
             block = writer.binary("arith.subi", block, count, "block")
-    return Function(kernel.name, warps, Region((), tuple(writer.ops)))
+    limit = most_registers(kernel.sections, warps * architecture.warp_size)
+    limit = limit if architecture.vendor.limits_registers else None
+    return Function(kernel.name, warps, Region((), tuple(writer.ops)), max_registers=limit)
 
 
 def _transient_loads(kernel: Kernel, architecture: Architecture) -> set[Load]:
-    """A kernel that only reads, and more than the cache holds, need not evict what is there."""
+    """A kernel that only reads, and enough to fill the cache, need not evict what is there."""
     read, written = (
         sum(estimate_size(buffer.type.nbytes, kernel.sections[0].typical) for buffer in buffers)
         for buffers in (kernel.reads, kernel.writes)
     )
-    if read * _growth(kernel) < architecture.cache_megabytes << 20 or read < 16 * written:
+    if read * _growth(kernel) < architecture.cache_megabytes * 3 // 4 << 20 or read < 16 * written:
         return set()
     return {
         op

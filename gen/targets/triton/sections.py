@@ -29,7 +29,7 @@ from . import program
 from .architectures import Architecture
 from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
 from .indexing import Indexer
-from .layouts import Frames
+from .layouts import Frames, within_warps
 from .memory import Memory, Positions
 from .program import ELEMENTS, Frame, Region, Type, Value
 from .writer import Writer
@@ -153,9 +153,18 @@ class SectionLowering:
         assert isinstance(layout, Blocked)
         kept = frame.shape(op.result.axes)
         dims = [dim for dim, size in enumerate(value.type.shape) if size != kept[dim]]
-        # An axis that lies within each thread goes first, which leaves less to exchange.
-        for dim in sorted(dims, key=lambda d: (layout.warps[d], layout.threads_per_warp[d])):
+        # Axes within a thread or a warp go first, and then the longest, to leave less to exchange.
+        within = (dim for dim in dims if layout.warps[dim] == 1)
+        across = (dim for dim in dims if layout.warps[dim] > 1)
+        dims = [
+            *sorted(within, key=layout.threads_per_warp.__getitem__),
+            *sorted(across, key=lambda dim: -value.type.shape[dim]),
+        ]
+        for done, dim in enumerate(dims):
             shape = value.type.shape
+            crosses_warps = value.type.layout == layout and layout.warps[dim] > 1
+            if crosses_warps and (moved := within_warps(layout, shape, dims[done:])):
+                value = self._converted(value, replace(value.type, layout=moved))
             whole = replace(value.type, shape=(*shape[:dim], 1, *shape[dim + 1 :]))
             value = self._reduce_along(op, value, dim)
             value = (
@@ -163,7 +172,7 @@ class SectionLowering:
                 if value.type.shape
                 else self._writer.op("tt.splat", whole, value, name=op.result.name)
             )
-        return value
+        return self._converted(value, replace(value.type, layout=layout))
 
     def _reduce_along(self, op: Reduce, value: Value, dim: int) -> Value:
         writer, scalar, layout = self._writer, Type(value.type.element), value.type.layout

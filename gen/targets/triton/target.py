@@ -19,7 +19,7 @@ from .architectures import ARCHITECTURES, Architecture
 from .arithmetic import NATIVE_OPS
 from .indexing import MAX_SIZE
 from .launcher import LAUNCHER, carried, print_launcher
-from .layouts import VECTOR_BYTES
+from .layouts import CORE_REGISTERS, THREAD_REGISTERS, VECTOR_BYTES, choose_warps
 from .lowering import lower_plan
 from .matrix import budget
 from .matrix.block import Block
@@ -30,10 +30,7 @@ from .versions import OLDEST, VERSIONS, readers, release
 if TYPE_CHECKING:
     from ...bundle import Manifest
 
-# Of a core's 256 KiB of registers, what is left for tiles when several blocks share it, and when
-# one has it all. The rest is for addresses and values in passing.
-_REGISTER_BYTES = 224 * 1024
-_HELD_BYTES = 160 * 1024
+_REGISTER_BYTES = 224 * 1024  # Of a core's 256 KiB, what is left when several blocks share it.
 _EMULATED_CORES = Expr.of(2)  # So few that even a small kernel's blocks take several turns.
 
 
@@ -102,7 +99,8 @@ class TritonTarget:
     def fits(self, section: Section) -> bool:
         if section.dots:
             return budget.fits(Block(section, self.architecture))
-        return held_bytes(section) <= _HELD_BYTES
+        threads = choose_warps([section], self.architecture) * self.architecture.warp_size
+        return (held_bytes(section) // (4 * threads) + THREAD_REGISTERS) * threads <= CORE_REGISTERS
 
     def emit(self, plan: Plan) -> Sources:
         architecture = self.architecture
