@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from ...ir.condition import Condition
 from ...ir.graph import Graph, Node
 from ...ir.names import Namer
+from ...ir.ops.contractions import Einsum
 from ..fusion.driver import FusedArea, Partition
 from ..fusion.profit import FusionOptions, imports, rough_work
 from ..schedule.schedules import Schedule
@@ -24,7 +25,8 @@ from .survey import Effort, Survey, Tiling
 
 _MOST_AREAS_TOGETHER = 4
 # A product's best tile follows how its blocks fill the last wave, so it changes within a doubling.
-_THOROUGH = Effort(rungs_a_doubling=8, least_gain=1.03, most_tilings=1000, tolerated_us=-math.inf)
+_FINE = Effort(rungs_a_doubling=8, least_gain=1.03, most_tilings=1000, tolerated_us=-math.inf)
+_THOROUGH = Effort(rungs_a_doubling=2, least_gain=1.05, most_tilings=1000, tolerated_us=10)
 _BRIEF = Effort(rungs_a_doubling=1, least_gain=1.12, most_tilings=120, tolerated_us=20)
 
 
@@ -66,8 +68,9 @@ def alternatives(
     if not graph.sizes or scheduler.choose or not scheduler.machine.chooses_by_size:
         return [Alternative(area) for area in partition.areas]
     finder = _Finder(graph, scheduler, options)
+    effort = _FINE if any(isinstance(node.op, Einsum) for node in graph.nodes) else _THOROUGH
     if len(partition.areas) <= _MOST_AREAS_TOGETHER and (
-        found := finder.find(graph, partition, _THOROUGH)
+        found := finder.find(graph, partition, effort)
     ):
         return found
     found, surveyed = [], dict[Hashable, tuple[FusedArea, list[Alternative]]]()

@@ -17,6 +17,7 @@ from ...ir.ops.reductions import Reduce
 from ..fusion.driver import FusedArea, Partition
 from ..fusion.profit import FusionOptions, fuse, rough_work
 from ..schedule.machine import Machine
+from ..schedule.nest import TYPICAL_SIZE
 from ..schedule.schedules import Schedule
 from ..schedule.search import Scheduler
 from ..schedule.terms import Refusal
@@ -95,7 +96,8 @@ class Survey:
         first = [rung for rung in wanted if rung in rungs]
         sums = sum(isinstance(node.op, Einsum | Reduce) for node in self._graph.nodes)
         for rung in first:
-            self._ask(rung, fuses=sums > 1 or len(usual.areas) > 1)
+            is_usual = set(self._ladder.sizes(rung).values()) == {TYPICAL_SIZE}
+            self._ask(rung, fuses=(sums > 1 or len(usual.areas) > 1) and not is_usual)
         gaps = list(pairwise(sorted(first)))
         for low, high in gaps:  # Halves each gap whose ends disagree.
             between = [rung for rung in rungs if low < rung < high and rung in _WORTH_ASKING]

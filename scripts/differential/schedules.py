@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from codegen import UnsupportedError
+from codegen.gen.fusion.profit import FusionOptions, fuse
 from codegen.gen.pipeline import lower
 from codegen.gen.schedule.search import Scheduler
 from codegen.gen.targets.triton.matrix.cores import MMA
@@ -88,7 +89,7 @@ def plans(case, target, most):
         with suppress(UnsupportedError):  # An area may be too much for the altered machine.
             first, counts = plan(at_random)
     if first is None:
-        partition = lower(case.graph, target, scheduler=scheduler).partition
+        partition = fuse(default.primitives, scheduler, FusionOptions())
         first, counts = plan(at_random)
     if is_few := math.prod(counts) <= most:
         every = product(*map(range, counts)) if math.prod(counts) > 1 else ()
