@@ -47,9 +47,13 @@ class Namer:
         return name
 
 
+def is_text(text: str) -> bool:
+    """Half of a surrogate pair is not: no file can hold it."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
+
+
 def check_name(name: object) -> str:
-    """A name is any text. Half of a surrogate pair is not text: no file can hold it."""
-    if not isinstance(name, str) or not name or re.search("[\ud800-\udfff]", name):
+    if not isinstance(name, str) or not name or not is_text(name):
         raise GraphError(f"a name must be text, and not empty: {name!r:.60}")
     return name
 

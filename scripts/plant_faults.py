@@ -100,7 +100,7 @@ FAULTS = [
         "gen/targets/triton/memory.py",
         "*map(positions.place, access.guards), ",
         "",
-        "tests/test_campaign.py -k 'random_graphs and nvidia and Steps and not triton'",
+        _cases("nvidia and index"),
     ),
     Fault(
         "triton: 32-bit offsets",

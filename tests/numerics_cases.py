@@ -177,6 +177,11 @@ CASES = {
     "many short rows": Case(lambda b, x: [x.sum(1)], lambda: [ones(70000, 8)], [np.full(70000, 8)]),
     "few long rows": Case(lambda b, x: [x.sum(1)], lambda: [ones(2, 200000)], [[200000] * 2]),
     "scattered axes": Case(lambda b, x: [x.sum([0, 2])], lambda: [ones(2, 3, 4)], [[8, 8, 8]]),
+    "index into either part of a concat": Case(
+        lambda b, x, y, index: [b.concat(x, y).take(index, 0)],
+        lambda: [f32([10, 20, 30]), f32([40, 50, 60]), np.array([5, 0, 3], np.int32)],
+        [[60, 10, 40]],
+    ),
     "index outside its table": Case(
         lambda b, table, index: [table.take(index, 0)],
         lambda: [f32([10, 20, 30]), np.array([-1, 3, 1 << 32], np.int64)],

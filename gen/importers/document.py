@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...ir.errors import GraphError
+from ...ir.names import is_text
 
 MAX_NESTING = 32
 MAX_ITEMS = 8_000_000
@@ -173,7 +174,7 @@ def read_json(text: str) -> Any:
     for match in _JSON_TOKEN.finditer(text):
         token = match[0]
         if token[0] == '"':
-            tree.scalar(json.loads(token) if "\\" in token else token[1:-1], line)
+            tree.scalar(_unescaped(token, line) if "\\" in token else token[1:-1], line)
         elif token == "\n":
             line += 1
         elif token in "[{":
@@ -183,6 +184,13 @@ def read_json(text: str) -> Any:
         else:
             tree.scalar(Typed(token), line)
     return tree.root()
+
+
+def _unescaped(token: str, line: int) -> str:
+    text: str = json.loads(token)
+    if not is_text(text):
+        raise LineError(line, f"{token:.60} escapes only half of a character")
+    return text
 
 
 def _json_error(error: json.JSONDecodeError) -> LineError:

@@ -10,7 +10,6 @@ from ...ir.builder import Builder, Value, node_error
 from ...ir.dtypes import Scalar
 from ...ir.errors import GraphError
 from ...ir.graph import Graph
-from ...ir.names import check_name
 from ...ir.ops import make_op, suggestion
 from ...ir.ops.base import Op, parse_number
 from .document import Bare, Fields, Items, LineError, Typed
@@ -65,10 +64,7 @@ def _name(value: Any, line: int, role: str) -> str:
         raise LineError(line, f"{role} must be one word or string, not a list or a mapping")
     if not value or (isinstance(value, Typed) and value == "null"):
         raise LineError(line, f"{role} is empty")
-    try:
-        return check_name(str(value))
-    except GraphError as error:
-        raise LineError(line, str(error)) from None
+    return str(value)
 
 
 def _listed(value: Any) -> list[Any]:
