@@ -21,8 +21,7 @@ def compile_peer(workload, peer):
 
 def fill_caches(workloads, peers, workers):
     """Compiles and autotunes side by side, so that this process has only to load the results."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["__main__", "torch._inductor.compile_fx"])
+    context = multiprocessing.get_context("spawn")  # Importing Inductor starts CUDA, so no fork.
     # Products and long lists of arguments take longest, and so go first.
     order = sorted(
         workloads, key=lambda w: (w.group in ("stream", "reduce", "small"), -len(w.args))
