@@ -13,7 +13,8 @@ decltype default delete do double dynamic_cast enum explicit export extern false
 half inline int linux long main mutable namespace new noexcept not_eq nullptr operator or_eq private
 protected public register reinterpret_cast requires short signed sizeof static static_assert
 static_cast std struct switch template this thread_local throw true typedef typeid typename typeof
-union unix unsigned using virtual void volatile wchar_t xor xor_eq errno stdin stdout stderr"""
+union unix unsigned using virtual void volatile wchar_t xor xor_eq errno stdin stdout stderr
+math_errhandling"""
 _NAMESPACES = ("at", "at_npu", "c10", "c10_npu")  # A graph's own namespace would hide these.
 _RESERVED = frozenset([*keyword.kwlist, *_CPP_WORDS.split(), *_NAMESPACES, "min", "max"])
 _LONGEST = 48

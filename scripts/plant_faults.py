@@ -56,8 +56,8 @@ FAULTS = [
     Fault(
         "shared: a skipped rescale",
         "gen/schedule/running.py",
-        "_power(pool, peak, higher)",
-        "_power(pool, higher, higher)",
+        "for tile in (peak, x)",
+        "for tile in (higher, x)",
         _cases("nvidia and softmax"),
     ),
     Fault(

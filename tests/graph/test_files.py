@@ -168,7 +168,7 @@ def test_messages(read, old, new, message):
         ("{\n// Why.\n}", ":2: not valid JSON: .*no comments"),
         ("{'name': 'a'}", ":1: not valid JSON: .*double quotes"),
         (AS_JSON[: AS_JSON.index('"nodes"')], ":5: not valid JSON: .*cut short"),
-        (AS_JSON.replace('"h"', r'"\ud800"'), ":6: .*half of a character"),
+        (AS_JSON.replace('"h"', r'"\ud800"'), ":7: .*half of a character"),
         (AS_JSON.replace("eps", r"e\ud800"), "half of a character"),
         (AS_JSON.encode("utf-16-le"), "looks like UTF-16"),
         (AS_JSON.replace('"h"', '"é"').encode("latin-1"), ":7: the text is not UTF-8"),

@@ -28,7 +28,7 @@ _CHANGES = ("open", "os.rename", "os.symlink", "os.link", "os.remove", "os.mkdir
 
 def graph_of(name, factor):
     b = codegen.Builder(name)
-    return b.build(y=b.input("x", "f32[n, 3]") * factor + b.constant([factor, 5.0, 2.0]))
+    return b.build(y=b.input("x", "f32[5, 3]") * factor + b.constant([factor, 5.0, 2.0]))
 
 
 @pytest.fixture(scope="module")

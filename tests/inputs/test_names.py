@@ -31,14 +31,14 @@ SIZES = ["int", "in", "min", "N", "n", "批", "次", "ﬁ", "fi", "_", "int64_t"
 def graph_called(name, inputs=(), nodes=(), sizes=()):
     """It has a product, reductions, a constant, and arithmetic on sizes. No name is left unused."""
     b = codegen.Builder(name)
-    rows, *others = sizes or ["the_rows"]
+    sizes = sizes or ["the_size"]
     tables = [b.input(given, "f32[64]") for given in inputs]
-    x = b.input("the input", f"f16[{rows}, 64]")
+    x = b.input("the input", "f16[70, 64]")
     named = list(accumulate(nodes, lambda v, given: v.add(0.5, name=given), initial=x))
     value = (x @ b.input("the weight", "f16[64, 64]")).cast("f32").sum(0)
     table = b.constant([float(n * n % 7) for n in range(64)])
-    extra = b.input("the doubled", f"f32[2 * {rows} + min({rows}, 1)]").sum() + table
-    for number, size in enumerate(others):
+    extra = b.input("the doubled", f"f32[2 * {sizes[0]} + min({sizes[0]}, 1)]")[-1] + table
+    for number, size in enumerate(sizes):
         b.input(f"the holder {number}", f"f32[{size}]")
         extra = extra + b.size(size).cast("f32") * (number + 1)
     for number, table in enumerate(tables):
