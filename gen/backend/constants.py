@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import torch
 from torch import fx
 
-from ..importers.fx import label, writes
+from ..importers.fx import label, op_name, writes
 from .nodes import aliases, example, tensors_of
 from .strides import is_dense, memory_order
 
 _aten = torch.ops.aten
 _MOST_BYTES = 1 << 26
+_SEES_MEMORY = (
+    "empty",
+    "strided",
+    "_reshape_alias",
+    "view.dtype",
+)  # And not only its operands' values.
 _LOWEST_HALF = -65504
 
 
@@ -39,6 +45,18 @@ def fold_numbers(module: fx.GraphModule, graph: fx.Graph) -> None:
             graph.erase_node(source)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Waking a pool for such small tensors takes far longer than the work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def fold_positions(graph: fx.Graph) -> None:
     """Works out the integers and masks that depend on no input, and restates the plain ones.
 
@@ -47,10 +65,8 @@ def fold_positions(graph: fx.Graph) -> None:
     known: dict[fx.Node, torch.Tensor] = {}
     for node in graph.nodes:
         if _is_foldable(node) and all(arg in known for arg in node.all_input_nodes):
-            args, kwargs = fx.node.map_arg((node.args, node.kwargs), known.__getitem__)
-            on_cpu: dict[str, Any] = {"device": "cpu"} if "device" in kwargs else {}
             with suppress(RuntimeError, IndexError):  # Such an op is left to fail when it runs.
-                known[node] = node.target(*args, **{**kwargs, **on_cpu})
+                known[node] = _evaluate(node, known)
     _harden_masks(graph, known)
     for node, value in known.items():
         if node.all_input_nodes and not aliases(node) and is_dense(example(node)):
@@ -60,12 +76,30 @@ def fold_positions(graph: fx.Graph) -> None:
             graph.erase_node(node)
 
 
+def _evaluate(node: fx.Node, known: Mapping[fx.Node, torch.Tensor]) -> torch.Tensor:
+    """What repeats along an axis is held, and computed on, only once."""
+    op: Any = _aten.reshape.default if op_name(node) in ("view", "_unsafe_view") else node.target
+    read = _core if torch.Tag.pointwise in op.tags else lambda value: value
+    args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda arg: read(known[arg]))
+    on_cpu = {"device": "cpu"} if "device" in kwargs else {}
+    return _core(op(*args, **{**kwargs, **on_cpu})).expand(example(node).shape)
+
+
+def _core(value: torch.Tensor) -> torch.Tensor:
+    """With a length of 1 along each axis where nothing changes."""
+    for dim in sorted(range(value.dim()), key=value.stride):
+        first = value.narrow(dim, 0, 1)
+        if not value.stride(dim) or torch.equal(value, first.expand_as(value)):
+            value = first
+    return value
+
+
 def _harden_masks(graph: fx.Graph, known: Mapping[fx.Node, torch.Tensor]) -> None:
     """For cuDNN, PyTorch masks with a finite number, and only -inf lets tiles be skipped.
 
     The two give the same weights in any row that keeps a score.
     """
-    keeps = cache(lambda mask: mask in known and bool(known[mask].any(-1).all()))
+    keeps = cache(lambda mask: mask in known and bool(_core(known[mask]).any(-1).all()))
     for node in graph.find_nodes(op="call_function", target=_aten.where.self):
         mask, kept, fill = node.args
         if _number(kept) == 0 and _number(fill) <= _LOWEST_HALF and _is_bias(node) and keeps(mask):
@@ -95,10 +129,7 @@ def _number(node: fx.Node) -> float:
 
 def _restate(node: fx.Node, stored: torch.Tensor) -> None:
     """As a fill or a repeated count, if it is one. A view then gives it the strides that it had."""
-    like, graph, core = example(node), node.graph, stored
-    for dim in range(core.dim()):
-        if bool((core == (first := core.narrow(dim, 0, 1))).all()):
-            core = first
+    like, graph, core = example(node), node.graph, _core(stored)
 
     def call(op: Any, *args: Any, **kwargs: Any) -> fx.Node:
         with graph.inserting_before(node), like.fake_mode:
@@ -109,7 +140,7 @@ def _restate(node: fx.Node, stored: torch.Tensor) -> None:
     where = {"dtype": like.dtype, "device": like.device}
     if (count := core.numel()) == 1:
         made = call(_aten.full.default, list(stored.shape), core.item(), **where)
-    elif like.dtype is torch.int64 and torch.equal(core.flatten(), torch.arange(count)):
+    elif like.dtype is torch.int64 and core.flatten().tolist() == list(range(count)):
         made = call(_aten.view.default, call(_aten.arange.default, count, **where), [*core.shape])
         made = call(_aten.expand.default, made, list(stored.shape))
         made = call(_aten.clone.default, made, memory_format=torch.contiguous_format)
@@ -131,5 +162,5 @@ def _is_foldable(node: fx.Node) -> bool:
         and 0 < like.numel() * like.itemsize <= _MOST_BYTES
         and label(node).startswith("aten.")
         and torch.Tag.nondeterministic_seeded not in getattr(node.target, "tags", ())
-        and not (writes(node) or "empty" in label(node))
+        and not (writes(node) or any(word in str(node.target) for word in _SEES_MEMORY))
     )
