@@ -71,7 +71,8 @@ def main() -> int:
     for target in options.target or ("nvidia", "amd", "ascend"):
         seconds, bundle = time_emit(model, target)
         error = largest_error(model, target, options.shape or [(1, 5), (3, 37)])
-        counts = f"{len(bundle.kernels)} | {len({kernel.file for kernel in bundle.kernels})}"
+        launches = sum(kernel.runs_at({}) for kernel in bundle.kernels)  # At typical sizes.
+        counts = f"{launches} | {len({kernel.file for kernel in bundle.kernels})}"
         print(f"| {target} | {seconds} | {counts} | {error:.1e} |", flush=True)
         matches &= error < TOLERANCE
     return int(not matches)
