@@ -27,6 +27,12 @@ def norm_after_linear(tokens="tokens"):
     return b.build(y=b.rms_norm(x @ w, b.input("scale", "bf16[128]")))
 
 
+def weight_gradient(tokens="tokens"):
+    b = codegen.Builder("weight_gradient")
+    dy, x = (b.input(name, f"bf16[{tokens}, 128]") for name in ("dy", "x"))
+    return b.build(dw=dy.transpose([1, 0]) @ x)
+
+
 def layers(count=5):
     """Too many areas to choose together, and two sizes."""
     b = codegen.Builder("layers")

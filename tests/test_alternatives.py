@@ -5,18 +5,18 @@ import json
 import runpy
 from functools import cache
 from types import SimpleNamespace
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import pytest
 import torch
-from sized_graphs import GRAPHS, layers, linear
+from sized_graphs import GRAPHS, layers, linear, weight_gradient
 from support import assert_right
 
 import codegen
 from codegen.gen.bundle import make_bundle
 from codegen.gen.explain.figures import Figures
 from codegen.gen.pipeline import lower
-from codegen.gen.running import verification
+from codegen.gen.running import device, verification
 from codegen.gen.running.samples import random_inputs
 from codegen.gen.running.simulation import Simulation
 from codegen.gen.targets import find_target
@@ -94,6 +94,28 @@ def test_what_one_schedule_serves_has_no_choice():
     assert len(bundle.kernels) == 1 and '"when"' not in bundle.files["manifest.json"]
     for target in ("ascend", "linalg"):
         assert not any(kernel.when for kernel in plan_of(linear, target).kernels)
+
+
+def test_a_product_split_along_the_tokens_is_fed_by_tma():
+    plan = plan_of(weight_gradient).at({"tokens": 100_000})
+    first, _ = NVIDIA.emit(plan).kernels
+    assert {"dy.map", "x.map"} <= {name for name, _ in first.descriptors}
+    for tokens in (0, 37, 700):
+        inputs = random_inputs(weight_gradient(), {"tokens": tokens})
+        assert_right(weight_gradient(), inputs, Simulation(plan, NVIDIA).run(inputs))
+
+
+def test_the_first_calls_sizes_say_what_is_compiled_first(monkeypatch):
+    bundle, started = make_bundle(plan_of(linear), NVIDIA), []
+    monkeypatch.setattr(device, "Build", lambda texts, _: started.append([*texts]) or MagicMock())
+    monkeypatch.setattr(device, "_import", lambda _: module)
+    module = SimpleNamespace(run=None)
+    device.start_launcher(bundle, {"tokens": 100_000})
+    assert started == [[k.name for k in plan_of(linear).at({"tokens": 100_000}).kernels]]
+    names = [kernel.name for kernel in plan_of(linear).originals]
+    module._binary(1)
+    assert started[1] == [names[1]]
+    assert sorted(name for group in started for name in group) == sorted(names)
 
 
 def test_layers_share_their_alternatives():

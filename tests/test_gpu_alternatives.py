@@ -2,14 +2,17 @@
 
 import pytest
 import torch
-from sized_graphs import GRAPHS
+from sized_graphs import GRAPHS, weight_gradient
 from support import assert_right
 
 import codegen
+from codegen.gen.bundle import make_bundle
+from codegen.gen.pipeline import lower
 from codegen.gen.running.arrays import to_tensor
-from codegen.gen.running.device import find_gpu, start_launcher
+from codegen.gen.running.device import find_gpu, load_launcher, start_launcher
 from codegen.gen.running.samples import random_inputs
 from codegen.gen.running.verification import run_on_device
+from codegen.gen.targets import find_target
 
 pytestmark = pytest.mark.gpu
 
@@ -52,3 +55,11 @@ def test_short_kernels_are_replayed_at_each_size():
     for rows in [2, 3] * 12:  # At the same addresses.
         torch.testing.assert_close(run(x.normal_()[:rows]), x[:rows].softmax(-1))
     assert {key[0] for key in run.__globals__["_graphs"]} == {2, 3}
+
+
+@pytest.mark.parametrize("tokens", [0, 37, 5001])
+def test_a_product_split_along_the_tokens(tokens):
+    graph, target = weight_gradient(), find_target("nvidia", find_gpu("nvidia"), triton="installed")
+    plan = lower(graph, target).plan.at({"tokens": 100_000})
+    inputs = random_inputs(graph, {"tokens": tokens})
+    assert_right(graph, inputs, run_on_device(load_launcher(make_bundle(plan, target)), inputs))
