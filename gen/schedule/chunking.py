@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from ...ir.expr import Expr
 from ...ir.marks import Direction
 from .machine import Machine
+from .matrix.products import orientations
 from .nest import Nest
 from .terms import reduced_axes
 
 _MOST_CHOICES = 3
+SHORTEST_PART = 256  # Of a product's split axis.
 
 
 def split_choices(nest: Nest) -> Iterator[tuple[str, ...]]:
@@ -78,4 +80,7 @@ def _chunk(nest: Nest, machine: Machine, axis: str, span: frozenset[str], parts:
     share = max(1, nest.length(axis) // parts)
     unit = min(machine.tile_elements // inside, 1 << (share // 2).bit_length() >> 1)
     unit = 1 << max(unit, 16 if inside == 1 else min(4, share)).bit_length() - 1
+    matrix = machine.matrix
+    if nest.extent(axis).symbols and matrix and matrix.fuses and any(orientations(nest, matrix)):
+        unit = SHORTEST_PART  # A copy engine can feed only runs of whole tiles.
     return nest.extent(axis).ceil_div(parts * unit) * unit

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ....ir.expr import Expr
 from ....ir.kernel import Index, Pointwise, Reduce, Role, Section, walk
-from ..chunking import fewest_parts, split_choices
+from ..chunking import SHORTEST_PART, fewest_parts, split_choices
 from ..cost import Cost, typical
 from ..machine import Machine, MatrixUnit
 from ..nest import Nest
@@ -17,7 +17,6 @@ from .cost import estimate_matrix, least_time_us, live_shares, retiled, roles, r
 from .products import orientations
 from .tiling import matrix_tilings
 
-_SHORTEST_PART = 256  # Of a split axis.
 _SLACK = 0.97  # A bound is only this exact.
 
 
@@ -81,7 +80,7 @@ class MatrixSearch:
         counts = counts or {3 for blocks in self._blocks if 3 * blocks <= 2 * cores}
         for parts in sorted(counts)[-2:]:
             axis = next(split_choices(nest))[0]
-            chunk = nest.extent(axis).ceil_div(parts * _SHORTEST_PART) * _SHORTEST_PART
+            chunk = nest.extent(axis).ceil_div(parts * SHORTEST_PART) * SHORTEST_PART
             chunks, parts = fewest_parts(nest, {axis: chunk}, parts)
             if parts not in offered:
                 offered.add(parts)
