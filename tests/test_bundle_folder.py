@@ -8,10 +8,10 @@ from codegen import ArgumentError, Builder, emit, read_bundle, write_bundle
 from codegen.gen.bundle_folder import diff_bundle
 
 
-def bundle_of(name="f", table=(1.0, 5.0, 2.0)):
+def bundle_of(name="f", table=(1.0, 5.0, 2.0, 7.0)):
     b = Builder(name)
     return emit(
-        b.build(b.mul(b.input("x", "f32[n, 3]"), b.constant(list(table)), name="y")), "nvidia"
+        b.build(b.mul(b.input("x", "f32[n, 4]"), b.constant(list(table)), name="y")), "nvidia"
     )
 
 
@@ -90,5 +90,5 @@ def test_line_endings_and_a_byte_order_mark_are_no_difference(folder):
 
 def test_a_diff_shows_stale_kernels_and_changed_constants(folder):
     assert f"--- {folder / 'f_kernel.ttgir'}" in diff_bundle(bundle_of("g"), folder)
-    changed = diff_bundle(bundle_of(table=(1.0, 5.0, 3.0)), folder)
+    changed = diff_bundle(bundle_of(table=(1.0, 5.0, 3.0, 7.0)), folder)
     assert list(changed) == [f"{folder / 'constants.safetensors'} differs"]
