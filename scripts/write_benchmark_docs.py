@@ -113,6 +113,15 @@ def chart(rows):
     return "\n".join([opening, *parts, "</svg>", ""])
 
 
+def with_tables(page, tables):
+    """The page's text, with each table under the comment that names it."""
+    return re.sub(
+        r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*",
+        lambda match: f"{match[1]}{tables[match[2]]}\n",
+        page.read_text(encoding="utf-8"),
+    )
+
+
 def pages():
     saved = {path.stem: json.loads(path.read_text()) for path in DOCS.glob("results/*.json")}
     workloads = saved["workloads"]["rows"]
@@ -123,11 +132,7 @@ def pages():
         "compiling": compile_table(workloads),
     }
     page = DOCS / "benchmarks.md"
-    text = re.sub(
-        r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*",
-        lambda match: f"{match[1]}{tables[match[2]]}\n",
-        page.read_text(encoding="utf-8"),
-    )
+    text = with_tables(page, tables)
     return {page: text, DOCS / "results" / "workloads.svg": chart(workloads)}
 
 

@@ -16,6 +16,7 @@ from differential.shrinking import shrink
 from differential.steps import Steps
 from differential.workers import Worker
 from support import ROOT
+from write_campaign_docs import pages
 
 from codegen import Builder
 from codegen.gen.running.accuracy import judge
@@ -149,3 +150,8 @@ def test_counts_are_saved_beside_those_of_other_checks(tmp_path):
     counts = json.loads(saved.read_text())
     assert counts["gpu"] == {"passed": 7}
     assert counts["amd"].items() >= {"seeds": "5:8", "passed": 3, "failed": 0}.items()
+
+
+def test_the_published_counts_are_the_saved_ones():
+    for path, text in pages().items():
+        assert path.read_text(encoding="utf-8") == text, f"{path.name} is stale"

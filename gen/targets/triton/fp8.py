@@ -63,21 +63,26 @@ def _halfway(dtype: DType) -> float:
 def _by_ptx(writer: Writer, x: Value, dtype: DType) -> Value:
     """On sm_89, Triton's own op truncates to f16 first, which makes ties of what were not.
 
-    Overflows are counted into the pair here. For arithmetic on its bytes, LLVM would pack the pair
-    with its own top byte, and ptxas 12.8 then reads that byte before the conversion has made it.
+    Where a pair is packed beside itself or its own top byte, ptxas 12.8 folds the packing into the
+    conversion, and reads that half before it is made. So the pair is added to a zero that ptxas
+    cannot see: grids have one dimension.
     """
-    text = f"cvt.rn.satfinite.{_PTX_FORMATS[dtype]}.f32 $0, $2, $1;"
+    steps = [
+        ".reg .b16 z",
+        "mov.u16 z, %ctaid.z",
+        f"cvt.rn.satfinite.{_PTX_FORMATS[dtype]}.f32 $0, $2, $1",
+        "add.u16 $0, $0, z",
+    ]
     if not dtype.saturates:
-        steps = (
-            f"abs.f32 a, {lane}; setp.ge.f32 p, a, {_halfway(dtype)}; @p add.u16 $0, $0, {one};"
-            for lane, one in (("$1", 1), ("$2", 256))
-        )
-        text = f"{{ .reg .f32 a; .reg .pred p; {text} {' '.join(steps)} }}"
+        steps += (".reg .f32 a", ".reg .pred p")
+        for lane, one in (("$1", 1), ("$2", 256)):
+            steps += (f"abs.f32 a, {lane}", f"setp.ge.f32 p, a, {_halfway(dtype)}")
+            steps.append(f"@p add.u16 $0, $0, {one}")
     return writer.op(
         "tt.elementwise_inline_asm",
         x.type.of(ELEMENTS[dtype]),
         x,
-        text=text,
+        text=f"{{ {'; '.join(steps)}; }}",
         meaning="narrow",
         constraints="=h,r,r",
         packed=2,
