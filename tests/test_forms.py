@@ -90,3 +90,16 @@ def test_columns_that_cross_warps_move_to_where_none_does(shape, warp_size):
     assert layout.warps[0] > 1 and moved.warps == (1, math.prod(layout.warps))
     assert math.prod(moved.threads_per_warp) == warp_size
     assert within_warps(layout, shape, [1]) is None
+
+
+def test_a_large_tile_is_divided_exactly_by_a_shared_value():
+    builder = codegen.Builder()
+    x = builder.input("x", "f32[6, 8192]")
+    graph = builder.build(x / builder.input("scale", "f32[6, 1]"), x.max(axis=1))
+    assert "selp.f32" in "".join(codegen.emit(graph, "nvidia").files.values())
+    values = np.random.default_rng(0).normal(size=(6, 8192)).astype("f4")
+    values[:, :4] = [0, -0.0, np.inf, np.nan]
+    scales = np.array([[3], [-7e-39], [1e30], [0], [np.inf], [np.nan]], "f4")
+    quotients, _ = codegen.simulate(graph, "nvidia")(values, scales)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(quotients, values / scales)

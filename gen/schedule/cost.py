@@ -26,6 +26,9 @@ _KEPT_SHARE = 0.8  # Of the cache, what keeps tiles for a second pass while othe
 _CORE_CACHE_BYTES = 1 << 16  # Less than this stays in each core, and is free to read again.
 _CORE_BURST = 3  # A core alone can draw this many times its share of the bandwidth.
 _SPARE_BYTES_PER_LANE = 3  # Of registers, for addresses and values in passing.
+_NARROW_BYTES_PER_LANE = (
+    6  # More of them, where elements under way have a register and a mask each.
+)
 _COLUMN_EXCHANGE_OPS = 8  # Per lane, to gather each column in one thread.
 _NARROW_ACCESS_OPS = 8  # Per lane, where an access cannot be a whole vector.
 
@@ -121,9 +124,22 @@ def _blocks_per_core(section: Section, machine: Machine) -> tuple[int, int]:
     usual = machine.blocks_per_core * machine.tile_elements / lanes
     if not machine.register_bytes:
         return max(1, int(usual)), max(1, int(usual))
-    room = machine.register_bytes // (held_bytes(section) + _SPARE_BYTES_PER_LANE * lanes)
+    spare = _SPARE_BYTES_PER_LANE + _NARROW_BYTES_PER_LANE * _loops_narrowly(section, machine)
+    room = machine.register_bytes // (held_bytes(section) + spare * lanes)
     most = max(1, min(int(2 * usual), room))
     return (max(1, min(int(usual), most)) if _loops(section) else most), most
+
+
+def _loops_narrowly(section: Section, machine: Machine) -> bool:
+    """Whether a loop loads its largest tile an element at a time."""
+    return any(
+        math.prod(section.shape(op.result.axes)) == section.widest
+        and not _is_wide(Stream(op.access, op.result.axes, False), section, machine)
+        for loop in section.body
+        if isinstance(loop, Loop)
+        for op in loop.body
+        if isinstance(op, Load)
+    )
 
 
 def typical(size: Expr, section: Section) -> int:

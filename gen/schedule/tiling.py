@@ -60,7 +60,8 @@ def budgets(nest: Nest, machine: Machine) -> Iterator[Budget]:
     yield from (Budget(held, usual, loop) for held in (most, usual) for loop in loops)
     if not machine.register_bytes:
         return
-    if any(mark.direction is Direction.X for mark in nest.marks.values()):
+    main = nest.streams[0]
+    if nest.reduced.intersection(main.axes) == {main.contiguous_axis}:
         yield Budget(most, usual, 2 * most)  # Where the cache has room for one row a core.
     if not nest.reductions and len(nest.axes) > 1:
         yield Budget(usual, usual, usual, is_square=True)
@@ -161,12 +162,15 @@ class _Tiler:
 
     def make_runs(self, limit: int) -> None:
         """Gives each large stream a long enough run along the axis where it is contiguous."""
-        nest = self._nest
+        nest, machine = self._nest, self._machine
         largest = nest.elements(nest.streams[0].axes)
         wanted: dict[str, int] = {}
         for stream in nest.streams:
             if (axis := stream.contiguous_axis) and 8 * nest.elements(stream.axes) >= largest:
-                wanted[axis] = max(wanted.get(axis, 1), self._machine.run_bytes // stream.itemsize)
+                # A lane that is loaded alone takes a register, so a long run would be dear.
+                is_odd = machine.vector_bytes and nest.extent(axis).divisor % 2 and not nest.reduced
+                run = machine.run_bytes // (2 if is_odd else 1) // stream.itemsize
+                wanted[axis] = max(wanted.get(axis, 1), run)
         self._runs = frozenset(wanted)
         while wanted:
             axis = min(reversed(wanted), key=self._tiles.__getitem__)

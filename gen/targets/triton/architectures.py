@@ -16,7 +16,6 @@ class Vendor:
     instructions: Mapping[str, str]  # Single instructions that Triton's own ops do not give.
     concat_op: str | None  # One op that concatenates in registers, if its dialect has one.
     has_driver_launch: bool  # Whether the launcher calls the driver, or Triton's own launcher.
-    limits_registers: bool  # Whether a module can tell the compiler how many a thread may have.
     compile_options: Mapping[str, bool]
 
 
@@ -32,11 +31,13 @@ NVIDIA = Vendor(
         "reciprocal": "rcp.approx.ftz.f32 $0, $1;",
         "tanh": "tanh.approx.f32 $0, $1;",
         "widen bf16 pair": "shl.b32 $0, $2, 16; and.b32 $1, $2, 0xffff0000;",
+        "corrected product": "{ .reg .f32 r, e; .reg .pred p; mul.rn.f32 r, $1, $2; "
+        "fma.rn.f32 e, r, $3, $1; fma.rn.f32 e, e, $2, r; "
+        "setp.ne.f32 p, e, 0f00000000; selp.f32 $0, e, r, p; }",
         "round to bf16": "cvt.rn.bf16x2.f32 $0, $1, 0f00000000;",
     },
     concat_op=None,
     has_driver_launch=True,
-    limits_registers=True,
     compile_options={"enable_fp_fusion": False, "enable_reflect_ftz": False},
 )
 AMD = Vendor(
@@ -47,7 +48,6 @@ AMD = Vendor(
     instructions={},
     concat_op="amdg.concat",
     has_driver_launch=False,
-    limits_registers=False,
     compile_options={"enable_fp_fusion": False},
 )
 

@@ -14,6 +14,7 @@ from .program import ELEMENTS, Type, Value
 from .writer import Writer
 
 _LOG2_E = DType.F32.round(math.log2(math.e))
+_CROWDED_LANES = 8192  # From here on, a tile's registers decide how many blocks a core can run.
 
 FLOAT_OPS = {
     "add": "arith.addf",
@@ -170,6 +171,23 @@ class Arithmetic:
         inverse = writer.binary(FLOAT_OPS["div"], writer.constant(1, small), divisor)
         rough = writer.binary("arith.mulf", x, inverse)
         negated, name = writer.binary("arith.mulf", divisor, -1), result.name
+        text = self._vendor.instructions.get("corrected product")
+        if (
+            text
+            and math.prod(x.type.shape) >= _CROWDED_LANES
+            and result not in self.become_integers
+        ):
+            # The same steps a lane at a time: step by step, ptxas keeps two values for every lane.
+            return writer.op(
+                "tt.elementwise_inline_asm",
+                x.type,
+                *(writer.spread(value, x.type) for value in (x, inverse, negated)),
+                name=name,
+                text=text,
+                meaning="corrected product",
+                constraints="=r,r,r,r",
+                packed=1,
+            )
         if result in self.become_integers:
             is_huge = writer.compare("oeq", inverse, 0)
             negated = writer.op("arith.select", small, is_huge, inverse, negated)

@@ -27,14 +27,11 @@ from ....ir.kernel import (
     walk,
 )
 from ....ir.layouts import Blocked
-from ...schedule.liveness import held_bytes
 from .architectures import Architecture
 from .joins import Join, find_joins
 from .program import Frame
 
 VECTOR_BYTES = 16
-CORE_REGISTERS = 1 << 16
-THREAD_REGISTERS = 24  # For addresses and values in passing, beside its share of the tiles.
 _THREAD_ELEMENTS = 16  # Of a block's largest tile: two or more vectors, so that loads overlap.
 _MOST_THREADS = 1024
 _MANY_LOADS = 5
@@ -86,7 +83,8 @@ def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int
     if (blocks.constant or 2**31) <= architecture.cores and not has_loop:
         elements //= 2  # With so few blocks, only latency counts.
     elif _lanes(section, list(_exchanged_axes(section))) > elements * architecture.warp_size:
-        elements *= 2  # Fewer warps have less to exchange.
+        # Fewer warps have less to exchange, but on the longest rows need a whole core's registers.
+        elements *= 1 if lanes >= elements * _MOST_THREADS and len(sections) == 1 else 2
     elif _folds_rows(section):
         elements *= 2  # Each thread then has a whole vector of each row.
     elif _shared_loads(section) >= _MANY_LOADS:
@@ -95,15 +93,6 @@ def choose_warps(sections: Sequence[Section], architecture: Architecture) -> int
     # Pieces make it no power of two. Where sums wait in registers, more threads have more of those.
     to_whole = math.ceil if has_loop else round
     return 1 << to_whole(math.log2(max(1, threads / architecture.warp_size)))
-
-
-def most_registers(sections: Sequence[Section], threads: int) -> int | None:
-    """A limit for each thread, where the compiler might leave room for only one block a core."""
-    most = CORE_REGISTERS // (2 * threads)
-    loops = any(isinstance(op, Loop) for section in sections for op in section.body)
-    held = max(map(held_bytes, sections)) // (4 * threads)
-    # With more in tiles it would spill much, and with less a limit only tempts it to use them all.
-    return most if not loops and most <= 64 and most // 3 <= held <= most // 2 else None
 
 
 class Frames(Protocol):

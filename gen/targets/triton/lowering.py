@@ -10,7 +10,7 @@ from ....ir.plan import Plan
 from ...schedule.nest import estimate_size
 from .architectures import Architecture
 from .indexing import MAX_SIZE
-from .layouts import Layouts, choose_warps, most_registers
+from .layouts import Layouts, choose_warps
 from .matrix.kernel import lower_matrix_kernel
 from .program import STORED_ELEMENTS, Function, Kind, Region, Type, without_dead_ops
 from .sections import Scope, SectionLowering
@@ -91,9 +91,7 @@ def _lower_streams(
         writer.nest("scf.if", (), [chosen], Region((), tuple(ops)))
         if group is not groups[-1]:
             block = writer.binary("arith.subi", block, count, "block")
-    limit = most_registers(kernel.sections, warps * architecture.warp_size)
-    limit = limit if architecture.vendor.limits_registers else None
-    return Function(kernel.name, warps, Region((), tuple(writer.ops)), max_registers=limit)
+    return Function(kernel.name, warps, Region((), tuple(writer.ops)))
 
 
 def _transient_loads(kernel: Kernel, architecture: Architecture) -> set[Load]:

@@ -19,7 +19,7 @@ from .architectures import ARCHITECTURES, Architecture
 from .arithmetic import NATIVE_OPS
 from .indexing import MAX_SIZE
 from .launcher import LAUNCHER, carried, print_launcher
-from .layouts import CORE_REGISTERS, THREAD_REGISTERS, VECTOR_BYTES, choose_warps
+from .layouts import VECTOR_BYTES, choose_warps
 from .lowering import lower_plan
 from .matrix import budget
 from .matrix.block import Block
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from ...bundle import Manifest
 
 _REGISTER_BYTES = 224 * 1024  # Of a core's 256 KiB, what is left when several blocks share it.
+_CORE_REGISTERS = 1 << 16
+_THREAD_REGISTERS = 24  # For addresses and values in passing, beside its share of the tiles.
 _EMULATED_CORES = Expr.of(2)  # So few that even a small kernel's blocks take several turns.
 
 
@@ -100,7 +102,9 @@ class TritonTarget:
         if section.dots:
             return budget.fits(Block(section, self.architecture))
         threads = choose_warps([section], self.architecture) * self.architecture.warp_size
-        return (held_bytes(section) // (4 * threads) + THREAD_REGISTERS) * threads <= CORE_REGISTERS
+        return (
+            held_bytes(section) // (4 * threads) + _THREAD_REGISTERS
+        ) * threads <= _CORE_REGISTERS
 
     def emit(self, plan: Plan) -> Sources:
         architecture = self.architecture

@@ -123,6 +123,10 @@ def compute(op: Op, type: Type, args: list[Any]) -> Any:
             return args[0].astype(DType.BF16.numpy)
         case "tt.elementwise_inline_asm" if attributes["meaning"] == "narrow":
             return DType.parse(NUMPY[type.element].name).round_array(args[0])
+        case "tt.elementwise_inline_asm" if attributes["meaning"] == "corrected product":
+            (x, inverse, negated), fma = args, _ELEMENTWISE["math.fma"]
+            exact = fma(fma(x * inverse, negated, x), inverse, x * inverse)
+            return np.where((exact < 0) | (exact > 0), exact, x * inverse)
         case "tt.extern_elementwise" | "tt.elementwise_inline_asm":
             context = Context(np, TensorType(DType.F32, ()), {})
             wide = (x.astype(np.float64) for x in args)
