@@ -270,7 +270,7 @@ class SectionLowering:
             return [*(carried([carry.next for carry in loop.carries]) | widen(loaded)).values()]
 
         initial = carried([carry.initial for carry in loop.carries])
-        ahead = widen(self._begun.pop(id(loop), None) or self._load_early(loop, start))
+        ahead = widen(self._begun.pop(id(loop), {}) or self._load_early(loop, start))
         initial |= ahead
         renamed = {carry.inside.name: carry.result.name for carry in loop.carries}
         bounds = (
