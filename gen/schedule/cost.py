@@ -68,7 +68,8 @@ def estimate(section: Section, machine: Machine) -> Cost:
         work += lanes
         if isinstance(op, Reduce) and exchanges(section, op):
             waits[id(op)] = trips * _EXCHANGE_LATENCY_US
-            work += lanes * _COLUMN_EXCHANGE_OPS * (op.operand.axes[-1] in axes)
+            if machine.register_bytes and op.operand.axes[-1] in axes:
+                work += lanes * _COLUMN_EXCHANGE_OPS
         if isinstance(op, Load | Store):
             stream = Stream(op.access, axes, isinstance(op, Store))
             waits[body] = trips * (_MEMORY_LATENCY_US if trips == 1 else _TRIP_LATENCY_US)

@@ -172,8 +172,10 @@ class _Tiler:
                 run = machine.run_bytes // (2 if is_odd else 1) // stream.itemsize
                 wanted[axis] = max(wanted.get(axis, 1), run)
         self._runs = frozenset(wanted)
+        if machine.register_bytes:  # On a tie loads get the longer run, since no store waits.
+            wanted = dict(reversed(wanted.items()))
         while wanted:
-            axis = min(reversed(wanted), key=self._tiles.__getitem__)
+            axis = min(wanted, key=self._tiles.__getitem__)
             larger = self._doubled(axis, limit) if self._tiles[axis] < wanted[axis] else None
             # A shorter run is the lesser evil, where a longer one would leave cores idle.
             starves = self._roles[axis] is Role.GRID and self._blocks() < 2 * self._machine.cores
