@@ -9,6 +9,7 @@ One bundle serves all of a row's counts. A time is reported only if its outputs 
 import argparse
 import math
 import multiprocessing
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ import torch
 import torch.nn.functional as F
 from benchmark import is_right, save
 from workloads import WORKLOADS, Arg, RunTime, Workload
+from write_benchmark_docs import size_table
 
 import codegen
 from codegen.gen.backend.products import race
@@ -125,19 +127,16 @@ def main():
         if (present := require_gpu("nvidia")) != options.arch:
             raise SystemExit(f"this machine needs --arch {present}")
         launchers = dict(zip(jobs, map(start_launcher, bundles), strict=True))
-    print("| Workload | Tokens | Fixed, us | Run-time, us | Ratio |\n|---|---|---|---|---|")
     rows = {}
     for name, tokens in (job for job in jobs if job[1]):
         row = measure(name, tokens, launchers[name, tokens], launchers[name, None])
         row["ratio"] = row["run-time"] / row["fixed"]
         rows.setdefault(name, []).append(row)
-        times = f"{row['fixed']:.1f} | {row['run-time']:.1f} | {row['ratio']:.2f}"
-        print(f"| {name} | {tokens} | {times} |", flush=True)
+        times = f"{row['fixed']:.1f} us fixed, {row['run-time']:.1f} run-time"
+        print(f"{name}, {tokens}: {times}", file=sys.stderr)
         save(options.save, rows)
-    ratios = [row["ratio"] for own in rows.values() for row in own]
-    mean, within = math.prod(ratios) ** (1 / len(ratios)), sum(r <= 1.05 for r in ratios)
-    print(f"\nGeometric mean {mean:.3f}; {within} of {len(ratios)} within 5%")
-    raise SystemExit(any(map(math.isnan, ratios)))
+    print(size_table(rows))
+    raise SystemExit(0 if all(row["right"] for own in rows.values() for row in own) else 1)
 
 
 if __name__ == "__main__":

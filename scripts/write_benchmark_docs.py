@@ -47,6 +47,21 @@ def product_table(rows):
     return "\n".join(lines)
 
 
+def size_table(rows):
+    """Each count of tokens, and the time with a run-time count over that with a fixed one."""
+
+    def cell(row):
+        ratio = f"{row['ratio']:.2f}" if row["right"] else "WRONG"
+        return f"{row['tokens']}: " + (ratio if row["ratio"] <= 1.05 else f"**{ratio}**")
+
+    lines = ["| Workload | Tokens: run-time over fixed |", "|---|---|"]
+    lines += (f"| {name} | {'; '.join(map(cell, own))} |" for name, own in rows.items())
+    ratios = [row["ratio"] for own in rows.values() for row in own]
+    within = f"{sum(ratio <= 1.05 for ratio in ratios)} of {len(ratios)} are within 5%"
+    lines.append(f"| geometric mean | **{statistics.geometric_mean(ratios):.2f}**; {within} |")
+    return "\n".join(lines)
+
+
 def model_table(rows):
     """A contestant that did not run leaves its cell empty."""
     times = " | ".join(["Eager", *MODEL_PEERS, *MODEL_OURS])

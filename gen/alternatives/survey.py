@@ -120,13 +120,11 @@ class Survey:
             rung: sum(t.time_us(ladder.sizes(rung), machine) for t in self._choice(rung).tilings)
             for rung in ladder.rungs
         }
-        bumps = {
-            rung: times[rung]
-            / (times[low] + (times[high] - times[low]) * (rung - low) / (high - low))
-            for low, high in pairwise(sorted(self._asked))
-            for rung in times
-            if low < rung < high
-        }
+        bumps = {}
+        for low, high in pairwise(sorted(self._asked)):
+            slope = (times[high] - times[low]) / (high - low)
+            for rung in (rung for rung in times if low < rung < high):
+                bumps[rung] = times[rung] / (times[low] + slope * (rung - low))
         worst = max(bumps, key=bumps.__getitem__, default=None)
         return worst if worst and bumps[worst] > self._effort.least_gain**2 else None
 
@@ -153,10 +151,8 @@ class Survey:
         """Keeps what the scheduler makes of the area, if that clearly beats what is known."""
         graph, sizes, known = self._graph, scheduler.typical, self._tilings.get(_key(area), [])
         best_us = min((t.time_us(sizes, scheduler.machine) for t in known), default=math.inf)
-        work, limit_us = (
-            rough_work(graph, area.nodes, area.exports),
-            best_us / self._effort.least_gain,
-        )
+        limit_us = best_us / self._effort.least_gain
+        work = rough_work(graph, area.nodes, area.exports)
         offered = list(known)
         with suppress(Refusal):
             offered.append(Tiling(sizes, scheduler.schedule(work, Namer(graph.sizes), limit_us)))
