@@ -92,6 +92,15 @@ def test_columns_that_cross_warps_move_to_where_none_does(shape, warp_size):
     assert within_warps(layout, shape, [1]) is None
 
 
+def test_a_row_with_three_passes_is_prefetched_and_compiles():
+    builder = codegen.Builder()
+    x = builder.input("x", "bf16[4096, 50257]").cast("f32")
+    y = x / x.abs().max(axis=1, keepdims=True)
+    bundle = codegen.emit(builder.build(y / y.tanh().sum(axis=1, keepdims=True)), "nvidia")
+    assert "".join(bundle.files.values()).count("prefetch") >= 2
+    assert len(codegen.check(bundle)) == len(bundle.kernels)
+
+
 def test_a_large_tile_is_divided_exactly_by_a_shared_value():
     builder = codegen.Builder()
     x = builder.input("x", "f32[6, 8192]")
@@ -103,3 +112,13 @@ def test_a_large_tile_is_divided_exactly_by_a_shared_value():
     quotients, _ = codegen.simulate(graph, "nvidia")(values, scales)
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(quotients, values / scales)
+
+
+@pytest.mark.parametrize(("width", "hints"), [(50257, 2), (65536, 0)])
+def test_a_long_row_is_prefetched_only_if_it_starts_within_a_line(width, hints):
+    builder = codegen.Builder()
+    bundle = codegen.emit(
+        builder.build(builder.input("x", f"bf16[4096, {width}]").softmax()), "nvidia"
+    )
+    assert bundle.files[bundle.kernels[0].file].count("prefetch") == hints
+    assert codegen.check(bundle)[0].resources["spilled_bytes"] == 0

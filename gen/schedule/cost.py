@@ -78,6 +78,8 @@ def estimate(section: Section, machine: Machine) -> Cost:
             earlier = seen.setdefault(buffer, [])
             if op.access in earlier:
                 again += moved
+            elif not machine.cache_bytes:
+                least, fresh = least + used, fresh + moved
             elif earlier and (share := _beyond(stream, earlier[-1], section)) is not None:
                 least, cached = least + used * (share == 0), cached + share * moved
             else:
@@ -105,7 +107,8 @@ def estimate(section: Section, machine: Machine) -> Cost:
     if _loops(section):  # A last wave that is nearly empty takes its time, and leaves memory idle.
         waiting_us = math.ceil(waves) * wave_us
         shared_us += max(0, wave_us - shared_us * (waves % 1 or 1) / waves) * (1 < waves < 4)
-        shared_us += _EXPOSED_WAIT * waiting_us * min(1, blocks / machine.cores)
+        exposed_us = waiting_us if machine.register_bytes else wave_us
+        shared_us += _EXPOSED_WAIT * exposed_us * min(1, blocks / machine.cores)
     return Cost(
         bytes=int(fresh + again),
         floor_us=least / machine.bytes_per_us,

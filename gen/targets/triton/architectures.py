@@ -73,6 +73,11 @@ class Architecture:
         return isinstance(self.triton_arch, int) and self.triton_arch >= 90
 
     @property
+    def prefetches(self) -> bool:
+        """Whether one instruction asks the cache for a run of bytes, and is known to pay."""
+        return self.triton_arch == 90
+
+    @property
     def triton_arch(self) -> int | str:
         return int(self.name[3:]) if self.name.startswith("sm_") else self.name
 

@@ -31,6 +31,7 @@ from .arithmetic import FLOAT_OPS, INTEGER_OPS, Arithmetic
 from .indexing import Indexer
 from .layouts import Frames, within_warps
 from .memory import Memory, Positions
+from .prefetching import PREFETCH, runs_to_prefetch
 from .program import ELEMENTS, Frame, Region, Type, Value
 from .writer import Writer
 
@@ -48,6 +49,7 @@ class Scope:
 class SectionLowering:
     def __init__(self, section: Section, scope: Scope, frames: Frames) -> None:
         self._section = section
+        self._scope = scope
         self._writer = writer = scope.writer
         self._arithmetic = Arithmetic(writer, scope.architecture)
         self._arithmetic.become_integers = _become_integers(section)
@@ -65,7 +67,6 @@ class SectionLowering:
         )
         self._values: dict[str, Value] = {}
         self._cheap: dict[str, Constant | Index] = {}  # Made again in whichever frame is wanted.
-        self._begun: dict[int, dict[str, Value]] = {}  # The loads of a loop's first trip.
         self._source = ""
 
     def lower(self, block: Value) -> None:
@@ -76,7 +77,7 @@ class SectionLowering:
         names = [f"{axis.name}.tile" for axis in split]
         self.indexer.unflatten(block, names, [axis.steps for axis in split])
         self._positions.steps |= zip((a.name for a in split), map(Expr.of, names), strict=True)
-        self._body(_loop_first(self._section.body))
+        self._body(self._section.body)
 
     def _spread(self, tile: Tile, frame: Frame, axes: Sequence[str]) -> Value:
         """The tile in that frame, over all of `axes`."""
@@ -104,8 +105,6 @@ class SectionLowering:
         return is_direct_load(op)
 
     def _body(self, body: Sequence[Op]) -> None:
-        loops = [] if self._section.dots else [op for op in body if isinstance(op, Loop)]
-        following = dict(zip(map(id, loops), loops[1:], strict=False))
         for op in sorted(body, key=lambda op: not self._goes_first(op)):
             if isinstance(op, Constant | Index):
                 self._cheap[op.result.name] = op
@@ -114,8 +113,6 @@ class SectionLowering:
                 self._source = op.source
                 self._writer.comment(op.source)
             self._step(op)
-            if loop := following.get(id(op)):  # Memory then has work during the reductions between.
-                self._begun[id(loop)] = self._load_early(loop, self._trips(loop)[0])
 
     def _step(self, op: Op) -> None:
         if isinstance(op, Loop):
@@ -225,25 +222,37 @@ class SectionLowering:
         return early
 
     def _trip(self, loop: Loop, trip: Expr) -> None:
+        self._prefetch(loop, trip + 2)
         self._go_to(loop, trip)
         self._body(loop.body)
 
-    def _load_early(self, loop: Loop, trip: Expr) -> dict[str, Value]:
+    def _prefetch(self, loop: Loop, trip: Expr) -> None:
+        if not self._scope.architecture.prefetches or not is_innermost(loop):
+            return
         self._go_to(loop, trip)
-        loaded: dict[str, Value] = {}
-        for op in self._prefetched(loop):
-            if op.result.name not in loaded:
-                exists = self._trips(loop)[1] - 1 - trip
-                loaded |= self.memory.load(op, self._frames.home(op.result), [exists])
-        return loaded
+        for access, start, nbytes in runs_to_prefetch(self._section, loop, self._positions):
+            writer, base = self._writer, self._scope.buffers[access.buffer.name]
+            offset = self.indexer.scalar(start)
+            at = writer.op("tt.addptr", base.type, base, offset, name=f"{base.name}.ahead")
+            count = self.indexer.scalar(nbytes, "i32")
+            writer.effect("tt.elementwise_inline_asm", at, count, text=PREFETCH, constraints="l,r")
 
     def _loop(self, loop: Loop) -> None:
         """Each trip loads the next one's tiles, so that memory is busy while this one computes."""
         writer, home = self._writer, self._frames.home
+        self._prefetch(loop, Expr.of(1))
         writer.stem = loop.axis
         start, stop = self._trips(loop)
         last = self.indexer.scalar(stop)
         early, counters = self._prefetched(loop), self._counters(loop)
+
+        def load(trip: Expr) -> dict[str, Value]:
+            self._go_to(loop, trip)
+            loaded: dict[str, Value] = {}
+            for op in early:
+                if op.result.name not in loaded:
+                    loaded |= self.memory.load(op, home(op.result), [stop - 1 - trip])
+            return loaded
 
         # Carried as they were loaded, 16-bit elements would each be repacked on every trip.
         def widen(loaded: dict[str, Value]) -> dict[str, Value]:
@@ -263,15 +272,13 @@ class SectionLowering:
 
         def body(counter: Value, entering: dict[str, Value]) -> list[Value]:
             self.indexer.bind_scalar(counter.name, counter, stop)
-            loaded = self._load_early(loop, Expr.of(counter.name) + 1)
+            loaded = load(Expr.of(counter.name) + 1)
             self._values |= entering
             self._source = ""
             self._trip(loop, Expr.of(counter.name))
             return [*(carried([carry.next for carry in loop.carries]) | widen(loaded)).values()]
 
-        initial = carried([carry.initial for carry in loop.carries])
-        ahead = widen(self._begun.pop(id(loop), {}) or self._load_early(loop, start))
-        initial |= ahead
+        initial = carried([carry.initial for carry in loop.carries]) | (ahead := widen(load(start)))
         renamed = {carry.inside.name: carry.result.name for carry in loop.carries}
         bounds = (
             self.indexer.scalar(start, last.type.element),
@@ -282,21 +289,6 @@ class SectionLowering:
         results = writer.loop(f"{loop.axis}.trip", bounds, initial, body, names)
         self._values |= {renamed.get(name, name): value for name, value in results.items()}
         self._source = ""
-
-
-def _loop_first(body: Sequence[Op]) -> list[Op]:
-    """Work that the first loop does not need goes after it, or its loads would hold the loop up."""
-    at = next((at for at, op in enumerate(body) if isinstance(op, Loop)), None)
-    if at is None:
-        return list(body)
-    needed = {tile for op in walk(body[at : at + 1]) for tile in operands(op)}
-    before: list[Op] = []
-    after: list[Op] = []
-    for op in reversed(body[:at]):
-        is_needed = not isinstance(op, Store | Loop) and op.result in needed
-        needed.update(operands(op) if is_needed else ())
-        (before if is_needed else after).insert(0, op)
-    return [*before, body[at], *after, *body[at + 1 :]]
 
 
 def _become_integers(section: Section) -> set[Tile]:
