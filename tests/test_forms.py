@@ -94,7 +94,7 @@ def test_columns_that_cross_warps_move_to_where_none_does(shape, warp_size):
 
 def test_a_row_with_three_passes_is_prefetched_and_compiles():
     builder = codegen.Builder()
-    x = builder.input("x", "bf16[4096, 50257]").cast("f32")
+    x = builder.input("x", "bf16[4096, 50008]").cast("f32")
     y = x / x.abs().max(axis=1, keepdims=True)
     bundle = codegen.emit(builder.build(y / y.tanh().sum(axis=1, keepdims=True)), "nvidia")
     assert "".join(bundle.files.values()).count("prefetch") >= 2
