@@ -42,6 +42,8 @@ Operands broadcast as in NumPy, and any of them may be a bare number. Types prom
 bool, u8, i8, i32, i64, f8e4m3, f8e5m2, f16, bf16, f32, except that u8 with i8 is i32, f8e4m3 with
 f8e5m2 is f16, an 8-bit float with an integer is f32, and f16 with bf16 is f32. A
 bare number takes the tensor's type unless it is of a higher kind: an i32 times 0.5 is f32.
+Only the result is narrowed: -1 stays less than every u8, and an i32 is not rounded to meet a bf16.
+PyTorch narrows the operands, and so does a graph traced from it.
 NaN, infinities, ties and integer division follow PyTorch.
 
 | Operands | Result | Ops |

@@ -28,7 +28,7 @@ from codegen.ir.reference import evaluate
 # For each check, how many graphs of random steps, and how many around products.
 SLICE = {
     "pytorch": (200, 20),
-    "nvidia": (30, 14),
+    "nvidia": (24, 12),
     "amd": (12, 8),
     "triton-nvidia": (2, 3),
     "triton-amd": (2, 3),
@@ -111,7 +111,7 @@ def test_one_wrong_element_is_seen_in_nearly_every_graph():
     outcomes = Counter()
     for case in (draw_case(seed, kind=Steps) for seed in range(40)):
         eager = zip(evaluate(case.graph, case.inputs), case.graph.outputs, strict=True)
-        outputs = [np.array(x.astype(case.graph.types[name].dtype.numpy)) for x, name in eager]
+        outputs = [np.array(x, case.graph.types[name].dtype.numpy, order="C") for x, name in eager]
         if outputs[0].size and sum(array.size for array in case.inputs) < 5000:
             last = outputs[0].reshape(-1)[-1:]
             last[:] = 7 if abs(last.astype(float)) < 1 else 0

@@ -89,7 +89,7 @@ class _Jittered(Arithmetic):
     def result(self, node: Node, value: Array) -> Array:
         rounding = self._rounding(node)
         if node.op.op in ("ndtr", "gelu"):  # What PyTorch rounds is erf, before it adds 1.
-            half = (self._last_operand if node.op.op == "gelu" else 1) / 2
+            half = self._last_operand / 2 if node.op.op == "gelu" else np.asarray(0.5)
             jittered = self._jitter(node, value - half, 0, rounding) + half
             value = np.where(abs(value) > 4 * rounding * abs(half), jittered, value)
         value = value if node.op.op == "cast" else self._jitter(node, value, self._bias, rounding)
@@ -102,7 +102,8 @@ class _Rerounded(_Jittered):
     def result(self, node: Node, value: Array) -> Array:
         generator = random.Random(f"{self._seed} {node.name}")
         if gives_either_zero(node):
-            value = np.where(value == 0, generator.choice([value, -value, 0.0, -0.0]), value)
+            zeros = generator.choice([value, -value, abs(value), -abs(value)])
+            value = np.where(value == 0, zeros, value)
         dtype, rounded = node.type.dtype, super().result(node, value)
         if dtype.itemsize != 2 or isinstance(node.op, Source):
             return rounded
@@ -133,8 +134,8 @@ class _Reach:
     def covers(self) -> Array:
         """The elements that lie in that range, doubled about its middle."""
         width = self._high - self._low
-        within: Array = abs(self._output - (self._low + width / 2)) <= width
-        return self._is_met | (within & (width > 0))
+        within = abs(self._output - (self._low + width / 2)) <= width
+        return np.asarray(self._is_met | (within & (width > 0)))
 
 
 class Judge:

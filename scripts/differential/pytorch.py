@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from functools import reduce
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from codegen.gen.passes.precision import picks
 from codegen.gen.running.accuracy import gives_either_zero
 from codegen.gen.running.arrays import to_array, to_tensor
 from codegen.ir.dtypes import DType
-from codegen.ir.ops.pointwise import Pointwise
+from codegen.ir.ops.pointwise import Pointwise, Rule
 from codegen.ir.ops.sources import Source
 from codegen.ir.reference import Arithmetic, Float64, evaluate_node
 
@@ -45,11 +44,11 @@ def compare_with_pytorch(case):
         is_wide = dtype.is_float and not is_exact and node.op.op != "stack"
         ours = evaluate_node(node, types, args, case.sizes, Float64()) if is_wide else eager
         with warnings.catch_warnings(action="ignore"):
-            theirs = _run(node, [_tensor(arg, is_wide) for arg in args], case.sizes)
+            theirs = _run(node, types, [_tensor(arg, is_wide) for arg in args], case.sizes)
         if dtype.saturates:
             theirs = theirs.double().clamp(*dtype.limits)
         if dtype.is_float and not is_wide:
-            theirs = theirs.to(getattr(torch, dtype.long_name))
+            theirs = theirs.to(_dtype(dtype))
         _compare(node, ours, to_array(theirs), is_wide, args)
 
 
@@ -65,8 +64,6 @@ def _tensor(arg, is_wide):
 def _compare(node, ours, theirs, is_wide, args):
     if ours.shape != theirs.shape:
         raise CheckError(f"{node.op.op} gives shape {ours.shape}, and PyTorch {theirs.shape}")
-    if not node.type.dtype.is_float and ours.dtype != theirs.dtype != np.int16:
-        raise CheckError(f"{node.op.op} gives {ours.dtype}, and PyTorch {theirs.dtype}")
     sizes = (np.abs(np.float64(arg)) for arg in args)
     scale = max((size[np.isfinite(size)].max(initial=1) for size in sizes), default=1)
     theirs = theirs.astype(ours.dtype)
@@ -81,11 +78,12 @@ def _compare(node, ours, theirs, is_wide, args):
         raise CheckError(f"{node.op.op} differs from PyTorch: {node.name} has {ours}, not {theirs}")
 
 
-def _run(node, args, sizes):
+def _run(node, types, args, sizes):
     op, shape = node.op, node.type.concrete_shape(sizes)
-    dtype = getattr(torch, node.type.dtype.long_name)
+    dtype = _dtype(node.type.dtype)
     if isinstance(op, Pointwise):
-        return _pointwise(node, args).reshape(shape)
+        result = _pointwise(node, types, args)
+        return result if node.type.dtype.is_float else result.to(dtype)
     if isinstance(op, Source):
         return _source(op, shape, dtype, sizes)
     x, *rest = args
@@ -153,31 +151,35 @@ def _reduce(op, x):
     return result.bool() if op.op in ("any", "all") else result
 
 
-def _pointwise(node, args):
-    name = node.op.op
-    # PyTorch promotes a tensor of rank 0 as it does a bare number, and graphs do not.
-    args = [arg[None] if torch.is_tensor(arg) else arg for arg in args]
-    tensors = [arg for arg in args[name == "where" :] if torch.is_tensor(arg)]
-    like = torch.empty(1, dtype=reduce(torch.promote_types, (t.dtype for t in tensors), torch.bool))
-    for arg in args:
-        like = like if torch.is_tensor(arg) else like.to(torch.result_type(like, arg))
-    keeps_number = name == "pow" and torch.is_tensor(args[0])
-    args = [
-        arg
-        if torch.is_tensor(arg) or keeps_number
-        else torch.tensor([arg], dtype=_widest(arg)).to(like.dtype)
-        for arg in args
-    ]
-    if name == "sub":  # PyTorch subtracts no bool, even from a number.
-        args = [arg.to(like.dtype) for arg in args]
+def _pointwise(node, types, args):
+    name, common = node.op.op, node.op.operand_dtypes(*types)[-1]
+
+    def converted(arg):
+        """Graphs narrow no integer to its partner's type, as PyTorch does: see docs/ops.md."""
+        if not torch.is_tensor(arg):
+            is_compared = common.is_float and node.op.definition.rule in (Rule.TEST, Rule.SELECT)
+            arg = torch.tensor(arg, dtype=_widest(arg))
+            arg = arg.to(_dtype(common)) if is_compared else arg
+        return arg.to(torch.float64 if is_wide else _dtype(common.compute))
+
+    is_wide = any(torch.is_tensor(arg) and arg.dtype is torch.float64 for arg in args)
+    if name == "where":
+        return torch.where(args[0], *map(converted, args[1:]))
+    if name == "pow" and not torch.is_tensor(args[1]):
+        return converted(args[0]) ** args[1]
+    args = list(map(converted, args))
     function = _RENAMED.get(name) or getattr(torch, name)
-    if name in _DIVISIONS and not like.is_floating_point():
+    if name in _DIVISIONS and not common.is_float:
         # PyTorch raises on a divisor of 0, and may trap on -1.
-        a, b = (arg.to(like.dtype) for arg in args)
-        awkward = (b == 0) | ((b == -1) & (like.dtype is not torch.uint8))
+        a, b = args
+        awkward = (b == 0) | (b == -1)
         ours = a * b if name.endswith("divide") else a * 0
         return torch.where(awkward, ours, function(a, torch.where(awkward, 1, b)))
     return function(*args)
+
+
+def _dtype(dtype):
+    return getattr(torch, dtype.long_name)
 
 
 def _widest(number):
