@@ -57,9 +57,9 @@ def assert_keeps_results(graph, found, inputs):
         np.testing.assert_array_equal(memory[name], expected[name])
 
 
-def cases(count, ops):
+def cases(count, ops, missing_dtypes=()):
     for seed in range(count):
-        case = draw_case(seed, kind=Steps)
+        case = draw_case(seed, missing_dtypes, kind=Steps)
         yield case.graph, case.inputs
         graph = tangled(seed, ops)
         yield graph, random_inputs(graph, {}, seed)
@@ -79,7 +79,7 @@ def test_the_rules_give_an_acyclic_partition_that_keeps_results(rules, max_ops):
 
 @pytest.mark.parametrize(("target", "max_ops"), [("nvidia", 200), ("amd", 6), ("ascend", 12)])
 def test_a_targets_partition_is_acyclic_and_keeps_results(target, max_ops):
-    for graph, inputs in cases(12, 30):
+    for graph, inputs in cases(12, 30, find_target(target).machine.missing_dtypes):
         found = fused(graph, FusionOptions(max_ops=max_ops), target)
         assert_keeps_results(primitives_of(graph, target), found, inputs)
 

@@ -210,5 +210,5 @@ def test_the_documented_examples():
     page = (ROOT / "docs" / "analyses" / "partitioning.md").read_text()
     names = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
-    assert len(names["bundle"].kernels) == 1
+    assert {len(kernel.ops) for kernel in names["bundle"].kernels} == {len(names["graph"].nodes)}
     assert all(f"| {rule.name} |" in page for rule in RULES)
