@@ -173,7 +173,6 @@ def test_the_launcher_compiles_and_launches_what_the_plan_says(name, tmp_path, m
     run.__globals__.update(
         _accept=lambda *_: True,
         _empty=empty,
-        _replay=lambda launch, stream, key: launch(stream),
         _binary=compiled.add,
         _launcher=launcher,
         _tensor_map=lambda *_: b"",

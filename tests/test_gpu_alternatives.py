@@ -48,15 +48,6 @@ def test_a_kernel_can_first_be_wanted_inside_a_capture():
     torch.testing.assert_close(y, (x[:16].float() @ w.float()).to(y.dtype), rtol=0.02, atol=0.02)
 
 
-def test_short_kernels_are_replayed_at_each_size():
-    graph = GRAPHS["long_rows"]()
-    run = start_launcher(emitted(graph)).ready()
-    x = torch.randn(3, 65536, dtype=torch.float16, device="cuda")
-    for rows in [2, 3] * 12:  # At the same addresses.
-        torch.testing.assert_close(run(x.normal_()[:rows]), x[:rows].softmax(-1))
-    assert {key[0] for key in run.__globals__["_graphs"]} == {2, 3}
-
-
 @pytest.mark.parametrize("tokens", [0, 37, 5001])
 def test_a_product_split_along_the_tokens(tokens):
     graph, target = weight_gradient(), find_target("nvidia", find_gpu("nvidia"), triton="installed")

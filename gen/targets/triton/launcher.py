@@ -2,18 +2,16 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import count
 
-from ....ir.condition import Condition, holds
+from ....ir.condition import Condition
 from ....ir.expr import Expr
 from ....ir.kernel import Buffer, Kernel
 from ....ir.plan import Plan
 from ....ir.types import strides
 from ...constants import constants_layout
 from ...render import render
-from ...schedule.nest import estimate_size
 from ...workspace import plan_workspaces
 from .architectures import Architecture
 from .indexing import MAX_SIZE
@@ -75,20 +73,11 @@ def _openings(kernels: Sequence[Kernel]) -> Iterator[str | None]:
             yield f"{'elif' if len(chain) > 1 else 'if'} {when}:"
 
 
-def _replayed_up_to(plan: Plan, architecture: Architecture) -> int:
-    """Launches outlast the kernels while no run-time size is above this; 0 if they never do."""
-
-    def is_bound_by_launches(size: int) -> bool:
-        sizes = dict.fromkeys((s.name for s in plan.sizes), size)
-        kernels = [kernel for kernel in plan.kernels if holds(kernel.when, sizes)]
-        moved = sum(estimate_size(b.type.nbytes, sizes) for k in kernels for b in k.buffers)
-        moving_us = moved / (architecture.terabytes_per_second * 1e6)
-        return len(kernels) > 1 and moving_us < _LAUNCH_US * len(kernels)
-
-    powers = (1 << doublings for doublings in range(31 if plan.sizes else 1))
-    with suppress(ZeroDivisionError):  # The graph does not allow so small a size.
-        return max(takewhile(is_bound_by_launches, powers), default=0)
-    return 0
+def _is_bound_by_launches(plan: Plan, architecture: Architecture) -> bool:
+    if plan.sizes or len(plan.kernels) < 2:
+        return False
+    moved = sum(int(buffer.type.nbytes) for kernel in plan.kernels for buffer in kernel.buffers)
+    return moved / (architecture.terabytes_per_second * 1e6) < _LAUNCH_US * len(plan.kernels)
 
 
 def print_launcher(
@@ -150,7 +139,7 @@ def print_launcher(
                 plan.kernels, functions, _openings(plan.kernels), strict=True
             )
         ],
-        replays=architecture.vendor.has_driver_launch and _replayed_up_to(plan, architecture),
+        replays=architecture.vendor.has_driver_launch and _is_bound_by_launches(plan, architecture),
         has_maps=any(function.tensor_maps for function in functions),
         dtypes=sorted({buffer.type.dtype for buffer in (*plan.inputs, *plan.outputs)}),
         shape=shape,
