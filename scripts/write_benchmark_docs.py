@@ -144,6 +144,7 @@ def pages():
         "workloads": workload_table(workloads),
         "unseen": workload_table(saved["unseen"]["rows"]) if "unseen" in saved else _NO_RUN,
         "products": product_table(saved["products"]["rows"]),
+        "sizes": size_table(saved["sizes"]["rows"]),
         "compiling": compile_table(workloads),
     }
     page = DOCS / "benchmarks.md"
