@@ -86,6 +86,7 @@ class Campaign:
         start = self._options.seeds.start
         return {
             "seeds": f"{start}:{start + len(replies)}",
+            "schedules": self._options.schedules or self._check.forced,
             **counts,
             "cpu_seconds_a_case": round(seconds / max(len(replies), 1), 2),
             "refusals": dict(Counter(refusals)),

@@ -8,6 +8,7 @@ _COUNTS = {
     "Passed": "passed",
     "Refused": "refused",
     "Failed": "failed",
+    "Most forced": "schedules",
     "Plans": "plans",
     "Every schedule": "under_every_schedule",
     "By range": "rerounded",

@@ -54,7 +54,7 @@ def marks(check):
     ],
 )
 def test_random_graphs(name, kind, number):
-    check, seed = CHECKS[name], 1000 * list(SLICE).index(name) + number
+    check, seed = CHECKS[name], 10_000 * list(SLICE).index(name) + number
     counts = run_check(check, draw_case(seed, check.missing_dtypes, kind), check.arch(seed))
     assert any(counts.values())
 

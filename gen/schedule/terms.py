@@ -268,7 +268,7 @@ class Terms:
         """`axes` are the row, the column and the depth; `over` has all that are summed."""
         source = self.origin.source
         return self._add(
-            ("dot", left.name, right.name, start, frozenset(over)),
+            ("dot", left.name, right.name, start, axes, frozenset(over)),
             left.dtype.compute,
             {*left.axes, *right.axes, *(start.axes if start else ())} - over,
             lambda result: Dot(result, left, right, start, *axes, source=source),

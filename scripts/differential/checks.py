@@ -61,7 +61,6 @@ def _bits(arrays):
 
 @dataclass(frozen=True)
 class Check:
-    says: str  # What kind of evidence it is.
     target: str | None
     run: Callable | None = None  # Gives the outputs, if it runs the kernels.
     forced: int = 1  # The most forced schedules for a case, beside the cost model's.
@@ -92,16 +91,16 @@ class Check:
 # Without PyTorch's own allocator, each tensor is an allocation whose bounds memcheck knows.
 _MEMCHECK = ("env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", "compute-sanitizer", "--padding", "64")
 CHECKS = {
-    "pytorch": Check("the reference against PyTorch", None),
-    "nvidia": Check("emulated", "nvidia", _simulate, forced=4),
-    "amd": Check("emulated", "amd", _simulate, forced=4),
-    "triton-nvidia": Check("only compiled", "nvidia", _compile),
-    "triton-amd": Check("only compiled", "amd", _compile),
-    "ascend": Check("on the CPU model", "ascend", _simulate),
-    "linalg": Check("under mlir-runner", "linalg", _simulate),
-    "affine": Check("under mlir-runner", "affine", _simulate),
-    "gpu": Check("on hardware", "nvidia", _launch),
-    "sanitizer": Check("on hardware, under memcheck", "nvidia", _launch, prefix=_MEMCHECK),
+    "pytorch": Check(None, forced=0),
+    "nvidia": Check("nvidia", _simulate, forced=4),
+    "amd": Check("amd", _simulate, forced=4),
+    "triton-nvidia": Check("nvidia", _compile),
+    "triton-amd": Check("amd", _compile),
+    "ascend": Check("ascend", _simulate),
+    "linalg": Check("linalg", _simulate),
+    "affine": Check("affine", _simulate),
+    "gpu": Check("nvidia", _launch),
+    "sanitizer": Check("nvidia", _launch, prefix=_MEMCHECK),
 }
 
 
