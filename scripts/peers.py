@@ -1,5 +1,6 @@
 """torch.compile as the benchmark's peer, and worker processes that fill its caches beforehand."""
 
+import logging
 import multiprocessing
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -43,6 +44,8 @@ def _alone_on_gpu():
 def autotune_alone(lock):
     """Autotuning times kernels, which means little unless it has the GPU to itself."""
     global _gpu_lock
+    # It logs a traceback for each template that does not fit the GPU.
+    logging.getLogger("torch._inductor.select_algorithm").setLevel(logging.CRITICAL)
     _gpu_lock = lock
     type(benchmarker).benchmark_gpu = _alone_on_gpu()(type(benchmarker).benchmark_gpu)
 

@@ -73,7 +73,8 @@ def model_table(rows):
     for title, row in rows.items():
         peers, ours = ([row[c] for c in side if c in row] for side in (MODEL_PEERS, MODEL_OURS))
         best = min(ours, key=lambda run: run["ms"], default={})
-        ratio = min(run["ms"] for run in peers) / best["ms"] if peers and ours else None
+        rivals = [run["ms"] for run in peers] + [best.get("eager")]
+        ratio = min(rivals) / best["ms"] if peers and ours else None
         inference += [{"speedup": ratio}] if ratio and "training" not in title else []
         cells = [
             (best.get("eager"), "{:.2f}"),
@@ -145,6 +146,7 @@ def pages():
         "unseen": workload_table(saved["unseen"]["rows"]) if "unseen" in saved else _NO_RUN,
         "products": product_table(saved["products"]["rows"]),
         "sizes": size_table(saved["sizes"]["rows"]),
+        "models": model_table(saved["models"]["rows"]),
         "compiling": compile_table(workloads),
     }
     page = DOCS / "benchmarks.md"
