@@ -15,6 +15,7 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -62,14 +63,16 @@ def measure(workload, tunes):
     graph = codegen.from_torch(workload.fn, examples)
     ours = codegen.compile(graph, "nvidia")
     row = {"group": workload.group, "compile_seconds": time.perf_counter() - start}
+    runs = {"codegen": ours}
     if tunes:
         start = time.perf_counter()
         tuning = codegen.tune(graph, "nvidia")
         row["tuning_seconds"] = time.perf_counter() - start
         row["tuning"] = [entry.measured.model_dump() for entry in tuning.entries]
-        ours = codegen.compile(graph, "nvidia", tuning=tuning)
-    row["right"] = is_right(workload.fn, args, ours(*args))
-    row["codegen"] = _clock(workload)(lambda: ours(*args)) if row["right"] else math.nan
+        runs["tuned"] = codegen.compile(graph, "nvidia", tuning=tuning)
+    row["right"] = all(is_right(workload.fn, args, run(*args)) for run in runs.values())
+    for name, run in runs.items():
+        row[name] = _clock(workload)(partial(run, *args)) if row["right"] else math.nan
     return row
 
 
@@ -108,7 +111,7 @@ def _parse():
     parser.add_argument("--unseen", action="store_true", help="run the second set")
     parser.add_argument("--save", type=Path, help="write the results as JSON")
     parser.add_argument("--peers", type=Path, help="take the peers' times from saved results")
-    parser.add_argument("--tune", action="store_true", help="tune each workload before timing it")
+    parser.add_argument("--tune", action="store_true", help="time each workload tuned, too")
     parser.add_argument(
         "--workers",
         type=int,
@@ -144,7 +147,7 @@ def _run(options, workloads):
             print(f"{name}, {peer}: {rows[name][peer]:.1f} us", file=sys.stderr)
     for row in rows.values():
         row["speedup"] = min(row[peer] for peer in PEERS) / row["codegen"]
-    save(options.save, rows, peers_from_this_run=not saved, tuned=options.tune)
+    save(options.save, rows, peers_from_this_run=not saved)
     return rows
 
 

@@ -20,18 +20,32 @@ def _score(rows):
 
 
 def workload_table(rows):
+    ours = [key for key in ("codegen", "tuned") if all(key in row for row in rows.values())]
+
+    def speedup(row, key):
+        return min(row[peer] for peer in PEERS) / row[key]
+
+    def means(title, members):
+        scores = (_score({"speedup": speedup(row, key)} for row in members) for key in ours)
+        return f"| **{title}** | geometric mean | | | |" + "".join(f" | {s} |" for s in scores)
+
     lines = [
-        "| Group | Workload | Eager | compile | max-autotune | codegen | Speed-up |",
-        "|---|---|--:|--:|--:|--:|--:|",
+        "| Group | Workload | Eager | compile | max-autotune |"
+        + "".join(f" {key} | Speed-up |" for key in ours),
+        "|---|---|--:|--:|--:|" + "--:|--:|" * len(ours),
     ]
     for group in dict.fromkeys(row["group"] for row in rows.values()):
         members = {name: row for name, row in rows.items() if row["group"] == group}
         for name, row in members.items():
-            times = " | ".join(f"{row[key]:.1f}" for key in (*PEERS, "codegen"))
-            speedup = f"{row['speedup']:.2f}x" if row["right"] else "WRONG"
-            lines.append(f"| {group} | {name} | {times} | {speedup} |")
-        lines.append(f"| **{group}** | geometric mean | | | | | {_score(members.values())} |")
-    lines.append(f"| **all** | geometric mean | | | | | {_score(rows.values())} |")
+            cells = [f"{row[key]:.1f}" for key in PEERS]
+            for key in ours:
+                cells += [
+                    f"{row[key]:.1f}",
+                    f"{speedup(row, key):.2f}x" if row["right"] else "WRONG",
+                ]
+            lines.append(f"| {group} | {name} | {' | '.join(cells)} |")
+        lines.append(means(group, members.values()))
+    lines.append(means("all", rows.values()))
     return "\n".join(lines)
 
 
