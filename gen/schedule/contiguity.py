@@ -106,7 +106,10 @@ def peel(nest: Nest, vector_bytes: int) -> list[Nest] | None:
     is_aligned = start.divisor % lanes == 0
     if (is_aligned and length.divisor % lanes == 0) or axis in start.symbols or main.access.indices:
         return None
-    if not is_aligned and not start.is_nonnegative:
+    # Each row is cut at its own place, so a sum that the rows share would come to differ by row.
+    sums = (term.operand.axes for term in nest.reductions if axis in reduced_axes(term))
+    is_shared = any(not pool.axes_of(start).issubset(axes) for axes in sums)
+    if not is_aligned and (is_shared or not start.is_nonnegative):
         return None
     head = ZERO if is_aligned else length.min(_lead_in(start, lanes))
     middle = (length - head) // lanes * lanes
