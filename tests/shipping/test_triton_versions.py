@@ -26,7 +26,9 @@ def pytest_generate_tests(metafunc):
     if "name" in metafunc.fixturenames:
         large = [name for name, w in WORKLOADS.items() if w.group in ("matmul", "chain")]
         wanted = metafunc.config.getoption("--full-size")
-        metafunc.parametrize("name", [*GRAPHS, *(f"full-{name}" for name in large if wanted)])
+        hinted = ["softmax_long", "cross_entropy_with_grad"]  # These have every cache hint.
+        full = (f"full-{name}" for name in (*hinted, *(large if wanted else ())))
+        metafunc.parametrize("name", [*GRAPHS, *full])
 
 
 @cache

@@ -71,6 +71,7 @@ def print_function(
         architecture=architecture,
         forms=_FORMS,
         literal=_literal,
+        cache_hints=syntax.cache_hints,
         **Spelling(results, syntax).for_templates(),
     )
 
