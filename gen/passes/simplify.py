@@ -191,7 +191,8 @@ class _Simplifier(Builder):
                 combiner = next(name for name in COMBINING_OP if name == op.op)
                 return self.full(result.shape, identity(combiner, result.dtype), result.dtype)
             case Reduce() if op.count(x.type) == 1:
-                return x.reshape(result.shape)
+                only = x.reshape(result.shape)  # A sum starts from 0, so -0 loses its sign.
+                return only + 0.0 if op.op == "sum" and x.dtype.is_float else only
             case Concat():
                 parts = [self.convert(part, result.dtype) for part in args if 0 not in part.shape]
                 if [part.name for part in parts] != [part.name for part in args]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 from .....ir import kernel as k
@@ -80,17 +80,26 @@ class Window:
     def places(self, looped: Sequence[str]) -> Iterator[tuple[View, dict[str, Expr]]]:
         """Loops over `looped`. Gives the place in memory and the lanes where each trip starts."""
         space = self._space
-        with space.each_lane({axis: self.bounds[axis] for axis in looped}) as lanes:
+        bounds = {axis: self.bounds[axis] for axis in looped}
+        with space.each_lane(bounds) as lanes, ExitStack() as branches:
             lanes = {axis: start for axis, (start, _) in self.bounds.items()} | lanes
-            indices = {
-                symbol: space.code.let(symbol, scalar_at(value, lanes))
-                for symbol, value in self._indices.items()
-            }
-            offset, *guards = (
-                in_lanes(value, lanes).substitute(indices)
-                for value in (self._offset, *self._guards)
-            )
-            with space.code.branch(*guards):
+            indices: dict[str, Expr] = {}
+            passed: list[Expr] = []  # Guards whose indices are read, and that are not yet tested.
+
+            def placed(value: Expr) -> Expr:
+                """Where an earlier guard fails, an index may never have been loaded."""
+                for symbol in sorted(value.symbols & self._indices.keys() - indices.keys()):
+                    branches.enter_context(space.code.branch(*passed))
+                    passed.clear()
+                    indices[symbol] = space.code.let(
+                        symbol, scalar_at(self._indices[symbol], lanes)
+                    )
+                return in_lanes(value, lanes).substitute(indices)
+
+            for guard in self._guards:
+                passed.append(placed(guard))
+            offset = placed(self._offset)
+            with space.code.branch(*passed):
                 yield self.memory[offset], lanes
 
     @contextmanager
