@@ -35,7 +35,7 @@ def graph_of(make):
         (lambda b, x: (x * 1 / 1).cast("f32").T.T.exp(), "transpose transpose exp"),
         (lambda b, x: x.reshape([-1]).reshape([-1, 2]).reshape([-1, 4])[:].exp(), "exp"),
         (lambda b, x: b.concat(x[:, :0], x, axis=1).exp(), "exp"),
-        (lambda b, x: x[:, None].sum(1).exp(), "exp"),
+        (lambda b, x: x[:, None].sum(1).exp(), "add exp"),
         (lambda b, x: x**2, "mul"),
         (lambda b, x: x / 4, "mul"),
         (lambda b, x: x / 3, "div"),
